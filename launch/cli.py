@@ -1,0 +1,77 @@
+"""The `demoforge` program: finds the command, parses its options and prints its report."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from demoforge.launch.command import Command
+from demoforge.sim.errors import DemoforgeError, unknown
+
+COMMANDS = {
+    "quickstart": ("quickstart:Quickstart", "make demos, train a policy and watch it"),
+    "generate": ("generate:Generate", "collect demos with the planner or a policy"),
+    "replay": ("replay:Replay", "review, check or film recorded episodes"),
+    "train": ("train:Train", "learn a policy from demos"),
+    "eval": ("evaluate:Eval", "score a policy on unseen starts"),
+    "data info": ("data:Info", "summarise an episode file"),
+    "plan task": ("plan:PlanTask", "solve a PDDL problem"),
+    "run": ("run:Run", "run the commands of a launch file"),
+    "tasks": ("tasks:Tasks", "list the tasks"),
+    "doctor": ("doctor:Doctor", "check this machine"),
+}
+"""Each command's `module:Class` under `launch`, and its line in the overview."""
+
+
+def overview(prefix: str = "") -> str:
+    lines = [f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items() if name.startswith(prefix)]
+    return "\n".join(
+        ["usage: demoforge COMMAND [options]", "", *lines, "", "Every command takes --help, and --json for scripts."]
+    )
+
+
+def parse(words: Sequence[str]) -> Command:
+    """The command that a command line asks for, with its options filled in."""
+    import tyro
+
+    name = " ".join(words[:2]) if overview_group(words[0]) else words[0]
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    module, attribute = COMMANDS[name][0].split(":")
+    command: Command = tyro.cli(
+        getattr(importlib.import_module(f"demoforge.launch.{module}"), attribute),
+        args=words[len(name.split()) :],
+        prog=f"demoforge {name} [--json]",
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    return command
+
+
+def overview_group(word: str) -> bool:
+    """Whether a word, such as `data`, only leads to further commands."""
+    return any(name.startswith(f"{word} ") for name in COMMANDS)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # The matrices here are small: idle BLAS threads only burn CPU time. Torch's threads are set where it is used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    words = [word for word in given if word != "--json"]
+    asked = [word for word in words if word not in ("-h", "--help")]
+    if not asked or (len(asked) == 1 and overview_group(asked[0])):
+        print(overview(*asked))
+        return 0
+    try:
+        report = parse(words).run()
+    except DemoforgeError as error:
+        print(f"demoforge: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"demoforge: {error.filename or 'system error'}: {error.strerror or error}.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("demoforge: interrupted. What was saved is kept.", file=sys.stderr)
+        return 130
+    print(json.dumps(report.values, default=str) if "--json" in given else report.text)
+    return 0 if report.ok else 1

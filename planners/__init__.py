@@ -1,0 +1,1 @@
+"""Collision checking, motion and task planning, and the planner as an actor."""

@@ -1,0 +1,1 @@
+"""Policies, the ways to learn them, and their evaluation."""

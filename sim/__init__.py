@@ -1,0 +1,1 @@
+"""Poses, robots, scenes, tasks, control and the physics engines."""

@@ -1,0 +1,48 @@
+"""The bundled robots: what a URDF leaves unsaid about an arm."""
+
+from demoforge.sim.errors import unknown
+from demoforge.sim.task import Data
+
+
+class Robot(Data, frozen=True):
+    """A serial arm with a parallel gripper."""
+
+    name: str
+    urdf: str
+    """A `package://` address."""
+    tool: str
+    """The link between the fingertips: z points out of the gripper, and the fingers slide along y."""
+    fingers: tuple[str, ...]
+    """The finger joints. They move together, from closed at their lower limit to open at their upper."""
+    home: tuple[float, ...]
+    """The arm's joints at the start. The controller also pulls a redundant elbow toward this posture."""
+    stiffness: tuple[float, ...]
+    """Each arm joint's servo gain, in N m per radian."""
+    lag: float = 0.04
+    """Seconds by which a joint trails its moving target: damping over stiffness."""
+    armature: float = 0.1
+    """The inertia of each arm joint's motor, in kg m^2."""
+    grip_stiffness: float = 1500.0
+    """Each finger's servo gain, in N per metre."""
+    grip_force: float = 20.0
+    """The most that each finger presses, in N."""
+    opening: float = 0.08
+    """The gap between the open fingers, in metres."""
+
+
+PANDA = Robot(
+    name="panda",
+    urdf="package://example-robot-data/robots/panda_description/urdf/panda.urdf",
+    tool="panda_hand_tcp",
+    fingers=("panda_finger_joint1", "panda_finger_joint2"),
+    home=(0.0, -0.1, 0.0, -2.3, 0.0, 2.2, 0.7854),
+    stiffness=(5000.0, 6000.0, 5000.0, 4000.0, 600.0, 600.0, 400.0),
+)
+
+ROBOTS = {robot.name: robot for robot in (PANDA,)}
+
+
+def get_robot(name: str) -> Robot:
+    if name not in ROBOTS:
+        raise unknown("robot", name, ROBOTS)
+    return ROBOTS[name]

@@ -1,0 +1,102 @@
+"""Everything that decides what an action does. Episode files and checkpoints embed it."""
+
+import math
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.robots import Robot, get_robot
+from demoforge.sim.task import Data, Task
+from demoforge.sim.tasks import get_task
+
+ActionMode = Literal["delta", "pose", "joint"]
+Engine = Literal["mujoco"]
+Reward = Literal["sparse", "dense"]
+
+TOOL_SPEED = 0.4
+"""Metres a second along each axis, at a full action."""
+TOOL_TURN = 2.0
+"""Radians a second about each axis, at a full action."""
+
+
+class Setup(Data, frozen=True):
+    task: Task
+    robot: Robot
+    engine: Engine
+    action_mode: ActionMode
+    """For each arm, then its gripper. `delta`: translation and rotation-vector steps in [-1, 1], in the base frame.
+    `pose`: the tool's position and quaternion. `joint`: joint angles."""
+    control_hz: float
+    step_metres: float
+    """The translation of a unit `delta` action."""
+    step_radians: float
+    """The rotation of a unit `delta` action."""
+    timestep: float
+    """The longest physics step, in seconds. It is shortened to divide the control period evenly."""
+    reward: Reward
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.control_hz <= 500:
+            raise DemoforgeError(f"The control rate must be between 1 and 500 Hz, not {self.control_hz:g}.")
+        if not 1e-4 <= self.timestep <= 0.025:
+            raise DemoforgeError(f"The timestep must be between 0.0001 and 0.025 seconds, not {self.timestep:g}.")
+
+    @property
+    def substeps(self) -> int:
+        return math.ceil(1 / (self.control_hz * self.timestep) - 1e-9)
+
+    @property
+    def action_dim(self) -> int:
+        per_arm = {"delta": 6, "pose": 7, "joint": len(self.robot.home)}[self.action_mode] + 1
+        return per_arm * len(self.task.arms)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+    @staticmethod
+    def from_dict(fields: object) -> "Setup":
+        try:
+            return msgspec.convert(fields, Setup)
+        except msgspec.ValidationError as error:
+            raise DemoforgeError(f"The description of the task and robot is not valid: {error}.") from None
+
+    def difference(self, other: "Setup") -> str | None:
+        """The first way in which `other` differs, as "task: stack, not lift", or None if it is the same."""
+        for field in self.__struct_fields__:
+            ours, theirs = getattr(self, field), getattr(other, field)
+            if ours != theirs:
+                ours, theirs = getattr(ours, "name", ours), getattr(theirs, "name", theirs)
+                what = "control rate" if field == "control_hz" else field.replace("_", " ")
+                return f"{what}: {ours}, not {theirs}" if ours != theirs else f"{what}: another version of {ours}"
+        return None
+
+
+def make_setup(
+    task: str | Task,
+    robot: str | Robot = "panda",
+    *,
+    engine: Engine = "mujoco",
+    action_mode: ActionMode = "delta",
+    control_hz: float = 20.0,
+    timestep: float = 0.01,
+    reward: Reward = "sparse",
+) -> Setup:
+    """A setup from names. A unit step shrinks as the control rate grows, so that the top speed stays the same."""
+    choices = (("engine", engine, Engine), ("action mode", action_mode, ActionMode), ("reward", reward, Reward))
+    for kind, name, valid in choices:
+        if name not in get_args(valid):
+            raise unknown(kind, name, get_args(valid))
+    period = 1 / control_hz if control_hz else math.inf
+    return Setup(
+        task=get_task(task) if isinstance(task, str) else task,
+        robot=get_robot(robot) if isinstance(robot, str) else robot,
+        engine=engine,
+        action_mode=action_mode,
+        control_hz=float(control_hz),
+        step_metres=round(TOOL_SPEED * period, 9),
+        step_radians=round(TOOL_TURN * period, 9),
+        timestep=timestep,
+        reward=reward,
+    )

@@ -1,0 +1,150 @@
+"""A task as data: objects, where they start, and the facts that make up the goal."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+Color = tuple[float, float, float, float]
+Interval = tuple[float, float]
+
+RED: Color = (0.85, 0.2, 0.17, 1.0)
+GREEN: Color = (0.2, 0.65, 0.3, 1.0)
+BLUE: Color = (0.2, 0.42, 0.75, 1.0)
+GREY: Color = (0.62, 0.64, 0.68, 1.0)
+ANY_YAW: Interval = (-math.pi, math.pi)
+
+
+class Data(Struct, frozen=True, forbid_unknown_fields=True):
+    """A value that files hold as JSON. Reading one runs no code."""
+
+
+class Shape(Data, frozen=True):
+    """One convex piece of a body, placed in the body's frame."""
+
+    kind: Literal["box", "sphere", "cylinder", "mesh"]
+    size: Vector
+    """Full extents in metres along the shape's own axes; a cylinder's axis is z. For a mesh, its scale."""
+    position: Vector = (0.0, 0.0, 0.0)
+    rotation: Quaternion = (0.0, 0.0, 0.0, 1.0)
+    mesh: str = ""
+    """A mesh's `package://` address."""
+
+
+class Region(Data, frozen=True):
+    """Where a body starts, uniformly: its centre in x and y, its underside in z, and its turn about z."""
+
+    x: Interval
+    y: Interval
+    z: Interval = (0.0, 0.0)
+    yaw: Interval = (0.0, 0.0)
+
+    @property
+    def is_point(self) -> bool:
+        return all(low == high for low, high in (self.x, self.y, self.z, self.yaw))
+
+
+class Body(Data, frozen=True):
+    """An object in the scene. Its frame is at the centre of its bounding box."""
+
+    name: str
+    shapes: tuple[Shape, ...]
+    start: Region
+    color: Color = GREY
+    kind: Literal["movable", "fixed", "marker"] = "movable"
+    """A movable body obeys physics, a fixed one stays where it starts, and a marker is seen but never touched."""
+    words: str = ""
+    """What people call it, such as "the red cube"."""
+    density: float = 1000.0
+    """In kg per cubic metre."""
+    friction: float = 1.0
+
+    @property
+    def observed(self) -> bool:
+        """Whether its pose can differ between steps or episodes, which puts it among the observations."""
+        return self.kind == "movable" or not self.start.is_point
+
+
+class Fact(Data, frozen=True):
+    """A named predicate on bodies, as PDDL writes it: `(on cube_a cube_b)`. `predicates.py` defines each."""
+
+    predicate: str
+    bodies: tuple[str, ...] = ()
+    arm: int | None = None
+    """The arm that it speaks of, where that matters; None is any arm."""
+
+
+class Mount(Data, frozen=True):
+    """Where an arm's base stands."""
+
+    position: Vector = (0.0, 0.0, 0.0)
+    yaw: float = 0.0
+
+
+class Task(Data, frozen=True):
+    """Success is every fact of the goal holding for `HOLD_STEPS` control steps in a row."""
+
+    objects: tuple[Body, ...]
+    goal: tuple[Fact, ...]
+    name: str = "custom"
+    words: str = ""
+    """The instruction for a person."""
+    arms: tuple[Mount, ...] = (Mount(),)
+
+
+HOLD_STEPS = 5
+
+
+def spot(x: float, y: float, z: float = 0.0) -> Region:
+    return Region((x, x), (y, y), (z, z))
+
+
+def box(
+    name: str,
+    size: float | Vector,
+    start: Region,
+    color: Color = GREY,
+    words: str = "",
+    kind: Literal["movable", "fixed"] = "movable",
+) -> Body:
+    extents = size if isinstance(size, tuple) else (size, size, size)
+    return Body(name, (Shape("box", extents),), start, color, kind, words)
+
+
+def marker(name: str, start: Region, words: str = "") -> Body:
+    return Body(name, (Shape("sphere", (0.04, 0.04, 0.04)),), start, (*GREEN[:3], 0.55), "marker", words)
+
+
+def open_bin(name: str, size: Vector, start: Region, color: Color = BLUE, words: str = "") -> Body:
+    """A fixed tray: a floor and four walls, 1 cm thick."""
+    (x, y, z), wall = size, 0.01
+    floor = Shape("box", (x, y, wall), (0.0, 0.0, (wall - z) / 2))
+    ends = [Shape("box", (wall, y, z), (side * (x - wall) / 2, 0.0, 0.0)) for side in (-1, 1)]
+    sides = [Shape("box", (x, wall, z), (0.0, side * (y - wall) / 2, 0.0)) for side in (-1, 1)]
+    return Body(name, (floor, *ends, *sides), start, color, "fixed", words)
+
+
+def on(top: Body, below: Body) -> Fact:
+    return Fact("on", (top.name, below.name))
+
+
+def inside(body: Body, container: Body) -> Fact:
+    return Fact("inside", (body.name, container.name))
+
+
+def holding(body: Body, arm: int | None = None) -> Fact:
+    return Fact("holding", (body.name,), arm)
+
+
+def lifted(body: Body) -> Fact:
+    return Fact("lifted", (body.name,))
+
+
+def tool_at(target: Body, arm: int | None = None) -> Fact:
+    return Fact("tool-at", (target.name,), arm)
+
+
+def hand_empty() -> Fact:
+    return Fact("hand-empty")

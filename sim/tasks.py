@@ -1,0 +1,63 @@
+"""The bundled tasks. To add one, write its function and list it in `TASKS`."""
+
+import inspect
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from demoforge.sim.errors import unknown
+from demoforge.sim.task import (
+    ANY_YAW,
+    GREEN,
+    RED,
+    Region,
+    Task,
+    box,
+    hand_empty,
+    holding,
+    inside,
+    lifted,
+    marker,
+    on,
+    open_bin,
+    spot,
+    tool_at,
+)
+
+TABLE_CENTER = Region(x=(0.4, 0.6), y=(-0.15, 0.15), yaw=ANY_YAW)
+
+
+def reach() -> Task:
+    """Move the gripper to the green ball."""
+    goal = marker("goal", Region(x=(0.35, 0.65), y=(-0.25, 0.25), z=(0.03, 0.35)), "the green ball")
+    return Task(objects=(goal,), goal=(tool_at(goal),))
+
+
+def lift() -> Task:
+    """Pick up the red cube."""
+    cube = box("cube", 0.04, TABLE_CENTER, RED, "the red cube")
+    return Task(objects=(cube,), goal=(holding(cube), lifted(cube)))
+
+
+def pick_place() -> Task:
+    """Carry the red cube past the wall and put it in the bin."""
+    cube = box("cube", 0.04, Region(x=(0.4, 0.6), y=(-0.28, -0.15), yaw=ANY_YAW), RED, "the red cube")
+    wall = box("wall", (0.3, 0.02, 0.12), spot(0.5, 0.0), words="the wall", kind="fixed")
+    tray = open_bin("bin", (0.16, 0.16, 0.05), Region(x=(0.45, 0.55), y=(0.18, 0.24)), words="the bin")
+    return Task(objects=(cube, wall, tray), goal=(inside(cube, tray), hand_empty()))
+
+
+def stack() -> Task:
+    """Put the red cube on the green one."""
+    cube_a = box("cube_a", 0.04, TABLE_CENTER, RED, "the red cube")
+    cube_b = box("cube_b", 0.04, TABLE_CENTER, GREEN, "the green cube")
+    return Task(objects=(cube_a, cube_b), goal=(on(cube_a, cube_b), hand_empty()))
+
+
+TASKS: dict[str, Callable[[], Task]] = {task.__name__: task for task in (reach, lift, pick_place, stack)}
+
+
+def get_task(name: str) -> Task:
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
+    return replace(TASKS[name](), name=name, words=inspect.getdoc(TASKS[name]) or "")
