@@ -1,0 +1,59 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skip a test whose system package is missing, except in CI, which must have them all."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+    return check
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return what it prints with --json."""
+    from demoforge.launch.cli import main
+
+    def run(*words):
+        capsys.readouterr()
+        code = main([*map(str, words), "--json"])
+        printed = capsys.readouterr()
+        assert code == 0, printed.err + printed.out
+        return json.loads(printed.out)
+
+    return run
+
+
+@pytest.fixture
+def cli_error(capsys):
+    """Run a command that must fail, and return its message."""
+    from demoforge.launch.cli import main
+
+    def run(*words):
+        capsys.readouterr()
+        assert main(list(map(str, words))) != 0
+        return capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def spawn():
+    """Start a command in a new process."""
+
+    def start(*words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-m", "demoforge.launch", *map(str, words)], **(pipes | options))
+
+    return start
