@@ -1,0 +1,72 @@
+"""A PDDL problem that is ground once and solved many times."""
+
+import math
+from collections.abc import Iterable
+
+from demoforge.planners.symbolic.grounding import Grounding
+from demoforge.planners.symbolic.model import Atom, spell
+from demoforge.planners.symbolic.reader import read
+from demoforge.planners.symbolic.search import search
+from demoforge.planners.symbolic.states import pack
+from demoforge.planners.symbolic.syntax import normalise, parse
+from demoforge.planners.symbolic.tables import tabulate
+from demoforge.sim.errors import DemoforgeError
+
+
+class GroundTask:
+    """Made by `ground`. Solving changes nothing in it, so threads can share one."""
+
+    def __init__(self, grounding: Grounding) -> None:
+        self._grounding = grounding
+        self._tables = tabulate(grounding)
+        self._costs = {action.name: action.cost for action in grounding.actions}
+        self.actions = list(self._costs)
+        """Every ground action, such as "(stack a b)"."""
+
+    def solve(
+        self,
+        state: Iterable[str] | None = None,
+        optimal: bool = False,
+        *,
+        expansions: float = 1_000_000,
+        seconds: float = math.inf,
+    ) -> list[str] | None:
+        """A plan: [] if the goal holds already, and None if it is proven that there is no plan.
+
+        `state` replaces the changeable facts of the initial state with facts such as "(on a b)". `optimal` asks for
+        the cheapest plan. A search that exceeds `expansions` or `seconds` raises `SearchTimeout`.
+        """
+        facts = self._grounding.facts
+        atoms = self._grounding.problem.initial if state is None else map(self._atom, state)
+        start = pack([facts[atom] for atom in atoms if atom in facts], len(facts))
+        plan = search(self._tables, start, bool(optimal), expansions, seconds)
+        return None if plan is None else [self.actions[action] for action in plan]
+
+    def cost(self, plan: Iterable[str]) -> float:
+        """The plan's `total-cost`, or its length if the problem has no metric."""
+        return float(sum(self._costs[action] for action in plan))
+
+    def _atom(self, fact: str) -> Atom:
+        text = normalise(fact).strip()
+        atom = tuple(text[1:-1].split())
+        if not atom or (text[0], text[-1]) != ("(", ")") or "(" in text[1:]:
+            raise DemoforgeError(f'A state lists the facts that are true, such as "(on a b)", not {fact!r}.')
+        grounding = self._grounding
+        if atom in grounding.possible or atom[0] in grounding.free or atom[0] not in grounding.problem.tested:
+            return atom
+        if any(name not in grounding.problem.objects for name in atom[1:]):
+            return atom
+        if atom[0] in grounding.changeable:
+            raise DemoforgeError(f"The initial state cannot lead to {spell(atom)}. Ground with any_state=True.")
+        raise DemoforgeError(f'No action changes "{atom[0]}", so {spell(atom)} belongs in the problem\'s :init.')
+
+
+def ground(
+    domain_text: str, problem_text: str, any_state: bool = False, *, sources: tuple[str, str] = ("domain", "problem")
+) -> GroundTask:
+    """Read and ground a PDDL problem. A mistake raises `PddlError`, with one of `sources` as the file's name.
+
+    Actions that the initial state cannot lead to are dropped, unless `any_state` is set.
+    """
+    problem = read(parse(domain_text, "domain", sources[0]), parse(problem_text, "problem", sources[1]))
+    return GroundTask(Grounding(problem, any_state))
