@@ -1,0 +1,103 @@
+"""What an episode must be like to be stored, and to share a file with others."""
+
+import functools
+from typing import Literal, get_args
+
+import msgspec
+import numpy as np
+
+from demoforge.episodes.episode import ACTORS, Episode, Label
+from demoforge.sim.errors import DemoforgeError, unknown
+
+Number = Literal[
+    "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float16", "float32", "float64"
+]
+NUMBERS = {np.dtype(name): name for name in get_args(Number)}
+SOURCE_BYTES = 64
+
+
+class Column(msgspec.Struct, frozen=True):
+    """One step of an array."""
+
+    dtype: Number
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+
+class Columns(msgspec.Struct, frozen=True, dict=True):
+    """The arrays that all the episodes of a file have alike."""
+
+    obs: dict[str, Column]
+    actions: Column | None
+    states: Column | None
+
+    @functools.cached_property
+    def record(self) -> np.dtype:
+        """One whole observation as a structured type."""
+        return np.dtype([(key, column.dtype, column.shape) for key, column in self.obs.items()])
+
+    def difference(self, other: "Columns") -> str | None:
+        """The first way in which `other` differs, as "actions: float32 [7], not float32 [8]"."""
+        pairs = [(f"observation {key}", self.obs.get(key), other.obs.get(key)) for key in self.obs | other.obs]
+        for what, ours, theirs in [
+            *pairs,
+            ("actions", self.actions, other.actions),
+            ("states", self.states, other.states),
+        ]:
+            if ours != theirs:
+                return f"{what}: {ours or 'none'}, not {theirs or 'none'}"
+        return None
+
+
+def check_label(label: str) -> None:
+    if label not in get_args(Label):
+        raise unknown("label", label, [name or '""' for name in get_args(Label)])
+
+
+def check_episode(episode: Episode, action_dim: int) -> Columns:
+    """An episode's columns, or an error if it is not fit to be stored."""
+    steps = len(episode)
+
+    def refuse(problem: str) -> DemoforgeError:
+        return DemoforgeError(f"The episode with seed {episode.seed} {problem}. Nothing was stored.")
+
+    def column(what: str, values: np.ndarray, rows: int) -> Column:
+        if values.dtype not in NUMBERS:
+            raise refuse(f"has {values.dtype} in its {what}, where plain numbers belong")
+        if values.shape[:1] != (rows,) or not values.size:
+            raise refuse(f"is ragged: its {what} should have {rows} rows, but the shape is {values.shape}")
+        if np.count_nonzero(np.isfinite(values)) != values.size:
+            raise refuse(f"has NaN or infinity in its {what}")
+        return Column(NUMBERS[values.dtype], values.shape[1:])
+
+    if not steps or not episode.obs:
+        raise refuse("is empty")
+    if not isinstance(episode.seed, int | np.integer) or not 0 <= episode.seed < 2**64:
+        raise refuse("needs a whole seed from 0 to 2**64 - 1")
+    if len(episode.source.encode()) > SOURCE_BYTES or "\0" in episode.source:
+        raise refuse(f"needs a source of at most {SOURCE_BYTES} bytes of text")
+    check_label(episode.label)
+    for key in [*episode.obs, *episode.extras]:
+        if key in ("", ".") or "/" in key or "\0" in key:
+            raise refuse(f"has an array called {key!r}, which HDF5 cannot take as a name")
+    if (
+        column("rewards", np.asarray(episode.rewards, np.float32), steps).shape
+        or column("actors", episode.actors, steps).shape
+    ):
+        raise refuse("needs one reward and one actor a step")
+    if not set(episode.actors.tolist()) <= set(range(len(ACTORS))):
+        raise refuse(f"has an actor that is none of {', '.join(ACTORS)}")
+    for key, values in episode.extras.items():
+        column(f"extra {key}", values, steps)
+    columns = Columns(
+        obs={key: column(f"observation {key}", values, steps + 1) for key, values in episode.obs.items()},
+        actions=None if episode.actions is None else column("actions", episode.actions, steps),
+        states=None if episode.states is None else column("states", episode.states, steps + 1),
+    )
+    if columns.actions and columns.actions.shape != (action_dim,):
+        raise refuse(f"has actions of shape {list(columns.actions.shape)}, where its setup takes {action_dim} numbers")
+    if columns.states and len(columns.states.shape) != 1:
+        raise refuse("needs one flat state a step")
+    return columns

@@ -1,0 +1,168 @@
+"""Format version 1: where a file keeps its setup and each episode. docs/datasets.md specifies it."""
+
+import functools
+import json
+import platform
+import sys
+from pathlib import Path
+
+import h5py
+import msgspec
+import numpy as np
+
+from demoforge.episodes import hdf5
+from demoforge.episodes.columns import Columns
+from demoforge.episodes.episode import Episode, Skill
+from demoforge.episodes.hdf5 import Damaged, Group
+from demoforge.episodes.index import Summary, create_index
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.setup import Setup
+
+FORMAT_VERSION = 1
+GYM_TYPE = 2
+"""robomimic's `EnvType.GYM_TYPE`."""
+UNBORN = b"demoforge: new\n"
+"""How a file starts until its first change is committed. It tells that file from one that is not ours."""
+
+
+class Details(msgspec.Struct, frozen=True):
+    """The JSON in an episode's `details` attribute."""
+
+    terminated: bool
+    failure: str
+    skills: tuple[Skill, ...]
+    versions: dict[str, str]
+
+
+def current_versions() -> dict[str, str]:
+    """What exact replay depends on, in this process."""
+    packages = {name: _installed(name) for name in ("demoforge", "mujoco", "numpy", "numba")}
+    return packages | {"platform": f"{sys.platform}-{platform.machine()}"}
+
+
+@functools.cache
+def _installed(package: str) -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def write_header(file: h5py.File, setup: Setup) -> None:
+    """Make an empty file ours."""
+    file.attrs["revision"] = np.uint64(0)  # First, so that it lies in the page that readers watch.
+    name = setup.task.name.title().replace("_", "")
+    arguments = {"env_name": f"demoforge/{name}-v0", "type": GYM_TYPE, "env_kwargs": {"setup": setup.to_dict()}}
+    file.create_group("data").attrs.update(env_args=json.dumps(arguments), total=0, format_version=FORMAT_VERSION)
+    file.create_group("demoforge")
+    file.create_group("mask")
+    create_index(file)
+
+
+def read_setup(root: Group, path: Path) -> Setup:
+    """The file's setup, once it is known to be ours and of a format that we read."""
+    attributes = h5py.Group(root.group("data").id).attrs if "data" in root else {}
+    version = attributes.get("format_version")
+    if isinstance(version, np.integer) and version > FORMAT_VERSION:
+        raise DemoforgeError(
+            f"{path} has format version {version}, and this demoforge reads up to {FORMAT_VERSION}. Upgrade demoforge."
+        )
+    if not isinstance(version, np.integer) or "demoforge" not in root:
+        raise not_ours(path, "another tool wrote this HDF5 file")
+    arguments = json.loads(hdf5.read_text(root.group("data").id, "env_args"))
+    try:
+        return Setup.from_dict(arguments["env_kwargs"]["setup"])
+    except KeyError:
+        raise Damaged("env_args holds no setup") from None
+    except DemoforgeError as error:
+        raise DemoforgeError(f"{path}: {error}") from None
+
+
+def not_ours(path: Path, why: str) -> DemoforgeError:
+    return DemoforgeError(f"{path} is not a demoforge episode file: {why}. Choose another file.")
+
+
+def read_columns(root: Group) -> Columns | None:
+    """The arrays that every episode has, or None before the first was added."""
+    ours = root.group("demoforge").id
+    if not h5py.h5a.exists(ours, b"columns"):
+        return None
+    return msgspec.json.decode(hdf5.read_text(ours, "columns"), type=Columns)
+
+
+def write_columns(file: h5py.File, columns: Columns) -> None:
+    file["demoforge"].attrs["columns"] = msgspec.json.encode(columns).decode()
+
+
+def write_episode(data: Group, name: str, episode: Episode, columns: Columns, versions: dict[str, str]) -> None:
+    group = hdf5.write_group(data.id, name)
+    skills = tuple(Skill(int(start), action, words) for start, action, words in episode.skills)
+    details = Details(bool(episode.terminated), episode.failure, skills, versions)
+    hdf5.write_attribute(group, "num_samples", np.int64(len(episode)))
+    hdf5.write_attribute(group, "success", np.bool_(episode.success))
+    hdf5.write_attribute(group, "seed", np.uint64(episode.seed))
+    hdf5.write_attribute(group, "source", episode.source)
+    hdf5.write_attribute(group, "label", episode.label)
+    hdf5.write_attribute(group, "details", msgspec.json.encode(details).decode())
+
+    dones = np.zeros(len(episode), np.uint8)
+    dones[-1] = 1
+    hdf5.write_array(group, "dones", dones)
+    hdf5.write_array(group, "rewards", np.asarray(episode.rewards, np.float32))
+    hdf5.write_array(group, "actors", np.asarray(episode.actors, np.uint8))
+    if episode.actions is not None:
+        hdf5.write_array(group, "actions", episode.actions)
+    if episode.states is not None:
+        hdf5.write_array(group, "states", episode.states[:-1])
+        hdf5.write_array(group, "last_state", episode.states[-1])
+    obs = hdf5.write_group(group, "obs")
+    for key, values in episode.obs.items():
+        hdf5.write_array(obs, key, values[:-1])
+    hdf5.write_array(group, "last_obs", np.array(tuple(episode.obs[key][-1] for key in columns.obs), columns.record))
+    if episode.extras:
+        extras = hdf5.write_group(group, "extras")
+        for key, values in episode.extras.items():
+            hdf5.write_array(extras, key, values)
+
+
+def read_details(group: Group) -> Details:
+    return msgspec.json.decode(hdf5.read_text(group.id, "details"), type=Details)
+
+
+def read_episode(group: Group, summary: Summary, columns: Columns, with_states: bool, with_extras: bool) -> Episode:
+    steps, details = summary.steps, read_details(group)
+    rewards = group.array("rewards", np.float32, (steps,))
+    last, observed = group.array("last_obs", columns.record, ()), group.group("obs")
+    obs = {
+        key: np.concatenate([observed.array(key, column.dtype, (steps, *column.shape)), last[key][None]])
+        for key, column in columns.obs.items()
+    }
+    actions = states = None
+    if column := columns.actions:
+        actions = group.array("actions", column.dtype, (steps, *column.shape))
+    if with_states and (column := columns.states):
+        rows = group.array("states", column.dtype, (steps, *column.shape))
+        states = np.concatenate([rows, group.array("last_state", column.dtype, column.shape)[None]])
+    extras = {}
+    if with_extras and "extras" in group:
+        further = group.group("extras")
+        extras = {key: further.array(key) for key in further.names()}
+        if ragged := [key for key, values in extras.items() if values.shape[:1] != (steps,)]:
+            raise Damaged(f"{further.name}/{ragged[0]} does not have {steps} rows")
+    return Episode(
+        obs=obs,
+        actions=actions,
+        states=states,
+        rewards=rewards,
+        actors=group.array("actors", np.uint8, (steps,)),
+        success=summary.success,
+        terminated=details.terminated,
+        seed=summary.seed,
+        source=summary.source,
+        skills=details.skills,
+        extras=extras,
+        failure=details.failure,
+        label=summary.label,
+    )

@@ -1,0 +1,98 @@
+"""One writer at a time. The lock is on the file itself, and the system drops it when its process ends."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from demoforge.sim.errors import DemoforgeError
+
+_held: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(file: io.FileIO) -> None:
+        file.seek(2**43)  # Locked bytes cannot be read on Windows, so lock one far past the end.
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+
+    def remove_locked(file: io.FileIO, path: Path) -> None:
+        file.close()
+        with contextlib.suppress(PermissionError):  # Someone else has opened it since.
+            path.unlink()
+
+    def sync_folder(folder: Path) -> None:
+        """Windows cannot open a folder, and syncs a file's name with the file."""
+
+else:
+    import fcntl
+
+    def _lock(file: io.FileIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # HDF5 takes the same lock, so other tools respect it.
+
+    def remove_locked(file: io.FileIO, path: Path) -> None:
+        if is_at(file, path):
+            path.unlink()
+
+    def sync_folder(folder: Path) -> None:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _close_inherited() -> None:
+        """A forked worker must not keep the lock alive after the writer is killed."""
+        for file in list(_held):
+            file.close()
+
+    os.register_at_fork(after_in_child=_close_inherited)
+
+
+def is_at(file: io.FileIO, path: Path) -> bool:
+    """Whether an open file is still the one that has this name."""
+    return path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat())
+
+
+def open_locked(path: Path, *, create: bool = False, patience: float = 0.25) -> io.FileIO:
+    """Open a file for changing, until it is closed. `patience`, in seconds, outlasts a reader that is recovering it."""
+    deadline = time.monotonic() + patience
+    extra = os.O_CREAT if create else 0
+    while True:
+        with contextlib.ExitStack() as cleanup:
+            file = io.FileIO(path, "r+", opener=lambda name, flags: os.open(name, flags | extra, 0o666))
+            cleanup.enter_context(file)
+            with contextlib.suppress(BlockingIOError, PermissionError):
+                _lock(file)
+                if is_at(file, path):
+                    cleanup.pop_all()
+                    _held.add(file)
+                    return file
+        if time.monotonic() >= deadline:
+            raise DemoforgeError(
+                f"{path} is in use: another program is writing to it, or has it open through HDF5. "
+                "Wait for that to finish, or use another file."
+            )
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends: HDF5 does not survive an exception in the middle of its own writing."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    caught: list[int] = []
+    previous = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if caught:
+            signal.raise_signal(signal.SIGINT)

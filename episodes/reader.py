@@ -1,0 +1,155 @@
+"""Reading an episode file, also while it is being written."""
+
+import contextlib
+import io
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self, TypeVar
+
+import h5py
+
+from demoforge.episodes import hdf5, journal, layout
+from demoforge.episodes.episode import Episode
+from demoforge.episodes.hdf5 import Damaged, Group
+from demoforge.episodes.index import Summary, read_index, summarise
+from demoforge.episodes.locking import open_locked
+from demoforge.sim.errors import DemoforgeError
+
+Result = TypeVar("Result")
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+PATIENCE = 60.0
+"""Seconds for which a read is tried again while a writer keeps changing the file under it."""
+
+
+def check_path(path: Path, must_exist: bool = True) -> None:
+    if path.is_dir():
+        raise DemoforgeError(f"{path} is a folder. Give the name of an episode file, such as demos.hdf5.")
+    if must_exist and not path.exists():
+        raise DemoforgeError(f"{path} does not exist. Check the name, or make it with `demoforge generate`.")
+    if path.exists() and not path.is_file():
+        raise layout.not_ours(path, "it is a device or a pipe")
+
+
+def check_signature(head: bytes, path: Path) -> None:
+    if not head or head.startswith(layout.UNBORN):
+        raise DemoforgeError(f"{path} is empty: no episode has been saved to it. Record or generate some first.")
+    if not head.startswith(SIGNATURE):
+        raise layout.not_ours(path, "it is not HDF5")
+
+
+class EpisodeFile:
+    """The episodes that a file held when it was opened.
+
+    A reader takes no lock, so it never holds a writer up. Every change begins by altering the file's first page:
+    a read counts only if that page is the same after it as when HDF5 was opened, and is otherwise done again.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        check_path(self.path)
+        self._lock = threading.Lock()
+        self._hdf5: h5py.File | None = None
+        try:
+            self._file = io.FileIO(self.path)
+        except OSError as error:
+            raise DemoforgeError(f"{self.path} cannot be read: {error.strerror}. Check its permissions.") from None
+        try:
+            if journal.pending(self._file):
+                # With a live writer, or no right to write, the record is laid over the file in memory instead.
+                with contextlib.suppress(DemoforgeError, OSError), open_locked(self.path, patience=0) as locked:
+                    journal.recover(locked)
+            self.setup = self._steadily(lambda root: layout.read_setup(root, self.path))
+            rows = self._steadily(read_index)
+            self._columns = self._steadily(layout.read_columns)
+            with hdf5.blaming(self.path):
+                self._summaries = summarise(rows)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._drop()
+            self._file.close()
+
+    def __len__(self) -> int:
+        return len(self._summaries)
+
+    def __getitem__(self, index: int) -> Episode:
+        return self.read(index, states=True, extras=True)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return (self[index] for index in range(len(self)))
+
+    def summaries(self) -> list[Summary]:
+        return list(self._summaries)
+
+    def read(self, index: int, states: bool = False, extras: bool = False) -> Episode:
+        """An episode, without the parts that training does not need unless they are asked for."""
+        summary, columns = self._summaries[index], self._columns
+
+        def read(root: Group) -> Episode:
+            if columns is None:
+                raise Damaged("its list of columns is missing")
+            return layout.read_episode(self._group(root, summary), summary, columns, states, extras)
+
+        return self._steadily(read)
+
+    def versions(self, index: int) -> dict[str, str]:
+        """What `current_versions` gave when an episode was stored."""
+        summary = self._summaries[index]
+        return self._steadily(lambda root: layout.read_details(self._group(root, summary)).versions)
+
+    def _group(self, root: Group, summary: Summary) -> Group:
+        try:
+            return self._data.group(summary.name)
+        except Damaged:
+            if summary in summarise(read_index(root)):
+                raise
+            raise DemoforgeError(f"{summary.name} has been deleted from {self.path}. Open the file again.") from None
+
+    def _steadily(self, read: Callable[[Group], Result]) -> Result:
+        """What `read` gives on one committed state of the file."""
+        deadline = time.monotonic() + PATIENCE
+        with self._lock:
+            if self._file.closed:
+                raise ValueError(f"{self.path} has been closed.")
+            while time.monotonic() < deadline:
+                try:
+                    with hdf5.blaming(self.path):
+                        result = read(self._root if self._hdf5 is not None else self._open())
+                except DemoforgeError:
+                    if self._unchanged():
+                        raise
+                else:
+                    if self._unchanged():
+                        return result
+                self._drop()
+        raise DemoforgeError(f"{self.path} keeps changing too fast to be read. Try again when its writer has finished.")
+
+    def _open(self) -> Group:
+        self._head = journal.read_at(self._file, 0, journal.PAGE)
+        redo = journal.pending(self._file)
+        check_signature(redo.pages.get(0, self._head) if redo else self._head, self.path)
+        file = hdf5.open_file(journal.Draft(self._file, redo) if redo else self._file, "r")
+        self._root = Group.root(file)
+        self._data = self._root.group("data") if "data" in self._root else self._root
+        self._hdf5 = file
+        return self._root
+
+    def _unchanged(self) -> bool:
+        return journal.read_at(self._file, 0, journal.PAGE) == self._head
+
+    def _drop(self) -> None:
+        if self._hdf5 is not None:
+            self._hdf5.close()
+            self._hdf5 = None

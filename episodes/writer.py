@@ -1,0 +1,186 @@
+"""Changing an episode file. Each change is all or nothing, and durable once its call returns."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import h5py
+import numpy as np
+
+from demoforge.episodes import hdf5, index, journal, layout, locking
+from demoforge.episodes.columns import check_episode, check_label
+from demoforge.episodes.episode import Episode, Label
+from demoforge.episodes.hdf5 import Group
+from demoforge.episodes.index import Summary
+from demoforge.episodes.reader import check_path, check_signature
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.setup import Setup
+
+
+class EpisodeWriter:
+    """The one writer of a file, which it creates if need be. Any thread may call it.
+
+    With no `setup`, the file must exist, and its own setup is taken.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], setup: Setup | None = None) -> None:
+        self.path = Path(path)
+        check_path(self.path, must_exist=setup is None)
+        self._lock = threading.RLock()
+        self._target = self.path.resolve()
+        self._unused = False
+        with self._wording():
+            self._target.parent.mkdir(parents=True, exist_ok=True)
+            self._file = locking.open_locked(self.path, create=setup is not None)
+        try:
+            with self._wording():
+                journal.recover(self._file)
+                head = journal.read_at(self._file, 0, journal.PAGE)
+                if setup and (not head or head.startswith(layout.UNBORN)):
+                    self._create(setup)
+                else:
+                    check_signature(head, self.path)
+            with self._draft() as file:
+                self.setup = layout.read_setup(Group.root(file), self.path)
+                self._unused = setup is not None and not len(index.read_index(Group.root(file)))
+            if setup and (difference := self.setup.difference(setup)):
+                if not self._unused:
+                    raise DemoforgeError(f"{self.path} holds episodes of another {difference}. Choose another file.")
+                self._create(setup)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the file, and remove it if it never held an episode."""
+        with self._lock, self._file:
+            if self._unused and not self._file.closed:
+                locking.remove_locked(self._file, self._target)
+
+    def add(self, episodes: Sequence[Episode]) -> None:
+        """Store all of the episodes, or none. They are saved when this returns."""
+        shapes = [check_episode(episode, self.setup.action_dim) for episode in episodes]
+        if not shapes:
+            return
+        with self._lock, locking.uninterrupted():
+            with self._draft(commit=True) as file:
+                root = Group.root(file)
+                if (columns := layout.read_columns(root)) is None:
+                    layout.write_columns(file, columns := shapes[0])
+                for shape in shapes:
+                    if shape != columns:
+                        raise DemoforgeError(
+                            f"{self.path} holds episodes with other observations or shapes "
+                            f"({columns.difference(shape)}). Nothing was stored. Choose another file."
+                        )
+                table, data = file["demoforge/index"], root.group("data")
+                first, versions = int(table[-1]["number"]) + 1 if len(table) else 0, layout.current_versions()
+                for number, episode in enumerate(episodes, first):
+                    layout.write_episode(data, index.name_of(number), episode, columns, versions)
+                rows = [index.row_of(number, episode) for number, episode in enumerate(episodes, first)]
+                index.extend_index(file, np.array(rows, index.ROW))
+            self._unused = False
+
+    def summaries(self) -> list[Summary]:
+        """What the file holds now."""
+        with self._draft() as file:
+            return index.summarise(index.read_index(Group.root(file)))
+
+    def highest_seed(self, seeds: range) -> int | None:
+        """The highest of `seeds` that was ever stored, deleted episodes included."""
+        with self._draft() as file:
+            stored: list[int] = index.read_index(Group.root(file))["seed"].tolist()
+        return max((seed for seed in stored if seed in seeds), default=None)
+
+    def set_labels(self, labels: Mapping[str, Label]) -> None:
+        """Mark episodes, by name, as `good` or `bad`; an empty label clears the mark."""
+        for label in labels.values():
+            check_label(label)
+        with self._editing(labels) as (file, rows, places):
+            for name, label in labels.items():
+                h5py.Group(Group.root(file).group("data").group(name).id).attrs.modify("label", label)
+                rows["label"][places[name]] = label.encode()
+
+    def delete_episodes(self, names: Iterable[str]) -> None:
+        """Remove episodes, by name. The others keep their names, and the file keeps its size."""
+        names = list(dict.fromkeys(names))
+        with self._editing(names) as (file, rows, places):
+            data = file["data"].id
+            for name in names:
+                data.unlink(name.encode())
+                rows["deleted"][places[name]] = True
+            index.drop_from_masks(file, names)
+
+    @contextlib.contextmanager
+    def _editing(self, names: Iterable[str]) -> Iterator[tuple[h5py.File, np.ndarray, dict[str, int]]]:
+        """A draft, its index to be changed in place, and each episode's row."""
+        with self._draft(commit=True) as file:
+            rows = index.read_index(Group.root(file))
+            live = np.flatnonzero(~rows["deleted"])
+            places = dict(zip(map(index.name_of, rows["number"][live].tolist()), live.tolist(), strict=True))
+            if missing := [name for name in names if name not in places]:
+                raise DemoforgeError(
+                    f'{self.path} has no episode called "{missing[0]}". Nothing was changed. '
+                    "`demoforge data info --list` shows the names."
+                )
+            yield file, rows, places
+            index.write_index(file, rows)
+
+    def _create(self, setup: Setup) -> None:
+        self._unused = True
+        with self._wording(), locking.uninterrupted():
+            self._file.truncate(0)
+            journal.write_at(self._file, 0, layout.UNBORN.ljust(journal.PAGE, b"\0"))
+            draft = journal.Draft(self._file)
+            draft.truncate(0)
+            with hdf5.open_file(draft, "w") as file:
+                layout.write_header(file, setup)
+            draft.commit()
+            locking.sync_folder(self._target.parent)
+        self.setup = setup
+
+    @contextlib.contextmanager
+    def _draft(self, commit: bool = False) -> Iterator[h5py.File]:
+        """The file in HDF5. With `commit`, what the block does to it is stored, unless the block raises."""
+        with self._lock, locking.uninterrupted(), self._wording():
+            if not locking.is_at(self._file, self._target):
+                raise DemoforgeError(f"{self.path} was moved or removed while it was being written. Start again.")
+            journal.recover(self._file)
+            draft = journal.Draft(self._file)
+            with hdf5.blaming(self.path), hdf5.open_file(draft, "r+" if commit else "r") as file:
+                yield file
+                if commit:
+                    file.attrs.modify("revision", file.attrs["revision"] + np.uint64(1))
+            if commit:
+                draft.commit()
+
+    @contextlib.contextmanager
+    def _wording(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DemoforgeError(
+                f"Cannot write to {self.path}: {error.strerror}. What was saved before is kept. "
+                "Check the free space and the permissions there, then try again."
+            ) from error
+
+
+def set_labels(path: str | os.PathLike[str], labels: Mapping[str, Label]) -> None:
+    """`EpisodeWriter.set_labels`, on a file that has no writer."""
+    with EpisodeWriter(path) as writer:
+        writer.set_labels(labels)
+
+
+def delete_episodes(path: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """`EpisodeWriter.delete_episodes`, on a file that has no writer."""
+    with EpisodeWriter(path) as writer:
+        writer.delete_episodes(names)
