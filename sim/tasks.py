@@ -61,3 +61,8 @@ def get_task(name: str) -> Task:
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     return replace(TASKS[name](), name=name, words=inspect.getdoc(TASKS[name]) or "")
+
+
+def gym_id(name: str) -> str:
+    """Such as `demoforge/PickPlace-v0` for `pick_place`."""
+    return f"demoforge/{name.title().replace('_', '')}-v0"

@@ -1,0 +1,117 @@
+"""The one environment: a batch of simulations of one setup. A batch of one is the interactive case."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from demoforge.sim.control import apply_actions
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.jit import kernel
+from demoforge.sim.mujoco_engine import MujocoEngine
+from demoforge.sim.observe import Observations
+from demoforge.sim.scene import get_scene
+from demoforge.sim.setup import Setup
+from demoforge.sim.task import HOLD_STEPS
+
+Slots = np.ndarray | slice
+"""Which simulations of the batch are meant."""
+ALL = slice(None)
+
+
+class Step(NamedTuple):
+    rewards: np.ndarray
+    """(N,) float32: 1 at success. The dense reward adds progress minus 1, so that lingering never pays."""
+    success: np.ndarray
+    """(N,) bool."""
+
+
+class DivergedError(DemoforgeError):
+    """Some simulations blew up. Those kept their last good state; the others advanced, with `step` as their result."""
+
+    def __init__(self, diverged: np.ndarray, step: Step) -> None:
+        super().__init__("The simulation diverged. Check for objects that overlap, or use a shorter timestep.")
+        self.diverged, self.step = diverged, step
+
+
+class Env:
+    """Nothing resets by itself and there is no time limit: both belong to the run.
+
+    `states` (N, S) is all that the environment remembers, so a copy of a row restores that moment exactly.
+    """
+
+    def __init__(self, setup: Setup, size: int = 1, sense_contacts: bool = False) -> None:
+        self.setup, self.size = setup, size
+        self.scene = get_scene(setup)
+        self.contact_pairs = _contact_pairs(setup) if sense_contacts else []
+        """The names of what `contacts` watches: `arm0`, `table` and the objects."""
+        self.engine = MujocoEngine(self.scene, size, self.contact_pairs)
+        self.states = np.tile(self.scene.start_state(0), (size, 1))
+        self._stepped = 0
+
+    def reset(self, seeds: Sequence[int], slots: Slots = ALL) -> None:
+        self.states[slots] = [self.scene.start_state(seed) for seed in seeds]
+
+    def restore(self, states: np.ndarray, slots: Slots = ALL) -> None:
+        if states.shape[-1] != self.scene.layout.size or not np.isfinite(states).all():
+            raise DemoforgeError(f"A state of {self.setup.task.name} is {self.scene.layout.size} finite numbers.")
+        self.states[slots] = states
+
+    def observe(self, slots: Slots = ALL) -> Observations:
+        return self.scene.observe(self.states[slots])
+
+    def step(self, actions: ArrayLike, slots: Slots = ALL) -> Step:
+        """Advance `slots` by one control step, with one row of `actions` each. Actions are rounded to float32."""
+        scene, before = self.scene, self.states[slots]
+        states = before.copy()
+        apply_actions(scene.chain, scene.controller, scene.layout, states, self._checked(actions, len(states)))
+        diverged = self.engine.step(before, states)
+        truth, progress = scene.judge(states)
+        step = Step(*_score(truth, progress, self.setup.reward == "dense", states, scene.layout.held_steps))
+        self._stepped = len(states)
+        if diverged.any():
+            states[diverged], step.rewards[diverged], step.success[diverged] = before[diverged], 0, False
+            self.states[slots] = states
+            raise DivergedError(diverged, step)
+        self.states[slots] = states
+        return step
+
+    def contacts(self) -> np.ndarray:
+        """For the slots of the last `step`, which `contact_pairs` touched at its end, as (N, pairs) bool."""
+        return self.engine.contacts(self._stepped)
+
+    def _checked(self, given: ArrayLike, count: int) -> np.ndarray:
+        actions, shape = np.array(given, dtype=np.float32, order="C"), (count, self.setup.action_dim)
+        if actions.shape != shape:
+            raise DemoforgeError(f"{self.setup.action_mode} actions must have the shape {shape}, not {actions.shape}.")
+        if not np.isfinite(actions).all():
+            raise DemoforgeError("An action is NaN or infinite. Nothing was stepped.")
+        if self.setup.action_mode == "pose" and not actions.reshape(-1, 8)[:, 3:7].any(axis=1).all():
+            raise DemoforgeError("A pose action's quaternion is all zeros. Nothing was stepped.")
+        return actions
+
+
+@kernel
+def _score(
+    truth: np.ndarray, progress: np.ndarray, dense: bool, states: np.ndarray, held: int
+) -> tuple[np.ndarray, np.ndarray]:
+    rewards, success = np.empty(len(states), np.float32), np.empty(len(states), np.bool_)
+    for row in range(len(states)):
+        states[row, held] += 1
+        for true in truth[row]:
+            if not true:
+                states[row, held] = 0
+        success[row] = states[row, held] >= HOLD_STEPS
+        rewards[row] = success[row] + (progress[row] - 1.0 if dense else 0.0)
+    return rewards, success
+
+
+def _contact_pairs(setup: Setup) -> list[tuple[str, str]]:
+    """Every pair of which at least one can move, each arm with itself included, but for objects on the table."""
+    arms = [f"arm{arm}" for arm in range(len(setup.task.arms))]
+    solid = [body for body in setup.task.objects if body.kind != "marker"]
+    pairs = [(arm, other) for index, arm in enumerate(arms) for other in [*arms[index:], "table"]]
+    pairs += [(arm, body.name) for arm in arms for body in solid]
+    return pairs + [(a.name, b.name) for a, b in combinations(solid, 2) if "movable" in (a.kind, b.kind)]

@@ -1,0 +1,165 @@
+"""Vectors, xyzw quaternions and poses, as tuples, for Python and for kernels alike.
+
+A pose is `(position, quaternion)`. In Python any sequence of numbers serves as an argument.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from demoforge.sim.jit import shared
+from demoforge.sim.task import Quaternion, Vector
+
+Pose = tuple[Vector, Quaternion]
+Numbers = Any
+"""A tuple or a one-dimensional array."""
+
+IDENTITY: Pose = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0))
+TOOL_DOWN: Quaternion = (1.0, 0.0, 0.0, 0.0)
+"""A tool that points straight down, with its fingers sliding along y."""
+
+
+@shared
+def add(a: Numbers, b: Numbers) -> Vector:
+    return (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+
+
+@shared
+def subtract(a: Numbers, b: Numbers) -> Vector:
+    return (a[0] - b[0], a[1] - b[1], a[2] - b[2])
+
+
+@shared
+def scale(a: Numbers, factor: float) -> Vector:
+    return (a[0] * factor, a[1] * factor, a[2] * factor)
+
+
+@shared
+def cross(a: Numbers, b: Numbers) -> Vector:
+    return (a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
+
+
+@shared
+def norm(a: Numbers) -> float:
+    return math.sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2])
+
+
+@shared
+def clamp(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
+
+
+@shared
+def shorten(a: Numbers, longest: float) -> Vector:
+    """The vector, scaled down if any component is larger than `longest`."""
+    return scale(a, longest / max(abs(a[0]), abs(a[1]), abs(a[2]), longest))
+
+
+@shared
+def multiply(a: Numbers, b: Numbers) -> Quaternion:
+    """The rotation `b`, then `a`."""
+    return (
+        a[3] * b[0] + a[0] * b[3] + a[1] * b[2] - a[2] * b[1],
+        a[3] * b[1] - a[0] * b[2] + a[1] * b[3] + a[2] * b[0],
+        a[3] * b[2] + a[0] * b[1] - a[1] * b[0] + a[2] * b[3],
+        a[3] * b[3] - a[0] * b[0] - a[1] * b[1] - a[2] * b[2],
+    )
+
+
+@shared
+def conjugate(q: Numbers) -> Quaternion:
+    return (-q[0], -q[1], -q[2], q[3])
+
+
+@shared
+def normalize(q: Numbers) -> Quaternion:
+    length = math.sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])
+    return (q[0] / length, q[1] / length, q[2] / length, q[3] / length)
+
+
+@shared
+def rotate(q: Numbers, v: Numbers) -> Vector:
+    twice = scale(cross(q, v), 2.0)
+    return add(add(v, scale(twice, q[3])), cross(q, twice))
+
+
+@shared
+def from_rotvec(v: Numbers) -> Quaternion:
+    angle = norm(v)
+    factor = math.sin(angle / 2) / angle if angle > 1e-12 else 0.5
+    return (v[0] * factor, v[1] * factor, v[2] * factor, math.cos(angle / 2))
+
+
+@shared
+def to_rotvec(q: Numbers) -> Vector:
+    """The shortest rotation vector."""
+    sine = norm(q)
+    factor = 2 * math.atan2(sine, abs(q[3])) / sine if sine > 1e-12 else 2.0
+    return scale(q, factor if q[3] >= 0 else -factor)
+
+
+@shared
+def turn_between(start: Numbers, end: Numbers) -> Vector:
+    """The rotation vector, in the base frame, that takes one orientation to another."""
+    return to_rotvec(multiply(end, conjugate(start)))
+
+
+@shared
+def from_yaw(yaw: float) -> Quaternion:
+    return (0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2))
+
+
+def from_rpy(roll: float, pitch: float, yaw: float) -> Quaternion:
+    """URDF's angles: about the fixed x, then y, then z."""
+    return multiply(from_yaw(yaw), multiply(from_rotvec((0.0, pitch, 0.0)), from_rotvec((roll, 0.0, 0.0))))
+
+
+def to_matrix(q: Numbers) -> np.ndarray:
+    return np.array([rotate(q, axis) for axis in np.eye(3)]).T
+
+
+@shared
+def transform(pose: Pose, point: Numbers) -> Vector:
+    return add(pose[0], rotate(pose[1], point))
+
+
+@shared
+def compose(a: Pose, b: Pose) -> Pose:
+    """The pose `b`, given in the frame `a`, in the frame that `a` is given in."""
+    return (transform(a, b[0]), multiply(a[1], b[1]))
+
+
+@shared
+def invert(pose: Pose) -> Pose:
+    back = conjugate(pose[1])
+    return (scale(rotate(back, pose[0]), -1.0), back)
+
+
+@shared
+def read_vector(numbers: Numbers, start: int) -> Vector:
+    return (np.float64(numbers[start]), np.float64(numbers[start + 1]), np.float64(numbers[start + 2]))
+
+
+@shared
+def read_quaternion(numbers: Numbers, start: int) -> Quaternion:
+    x, y, z = read_vector(numbers, start)
+    return (x, y, z, np.float64(numbers[start + 3]))
+
+
+@shared
+def read_pose(numbers: Numbers, start: int) -> Pose:
+    """The pose whose position and quaternion are the seven numbers from `start` on."""
+    return (read_vector(numbers, start), read_quaternion(numbers, start + 3))
+
+
+@shared
+def write(numbers: np.ndarray, start: int, values: Numbers) -> int:
+    """Put a tuple into an array, and return where it ends."""
+    for index in range(len(values)):
+        numbers[start + index] = values[index]
+    return start + len(values)
+
+
+def flat(pose: Pose) -> np.ndarray:
+    return np.array([*pose[0], *pose[1]])

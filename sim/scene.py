@@ -1,0 +1,197 @@
+"""All that follows from a setup without physics: bodies, start states, observations and the goal."""
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from demoforge.sim.control import MODES, Controller
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.kinematics import make_chain, move_joint
+from demoforge.sim.observe import Observer
+from demoforge.sim.poses import Pose, compose, from_yaw, to_matrix
+from demoforge.sim.predicates import PREDICATES, Geometry, judge
+from demoforge.sim.setup import Setup
+from demoforge.sim.state import make_layout, object_pose
+from demoforge.sim.task import Body, Color, Fact, Shape, Task
+from demoforge.sim.urdf import read_links
+
+TABLE = Shape("box", (1.3, 1.6, 0.05), (0.35, 0.0, -0.025))
+"""Its top is the plane z = 0."""
+FLOOR_HEIGHT = -0.75
+START_JITTER = 0.1
+"""Each joint starts uniformly within this many radians of the home posture."""
+START_GAP = 0.02
+"""The least gap, in metres, between the circles around two objects at the start."""
+MOST_OBJECTS = 64
+
+
+class Part(NamedTuple):
+    """A rigid thing to draw: one link of an arm, or an object."""
+
+    name: str
+    visual: tuple[Shape, ...]
+    collision: tuple[Shape, ...]
+    color: Color | None
+    """None where the meshes bring their own."""
+
+
+class Scene:
+    """Methods take states as (N, S) arrays unless they say otherwise. Get one from `get_scene`."""
+
+    def __init__(self, setup: Setup) -> None:
+        task, robot = setup.task, setup.robot
+        _check_objects(task)
+        self.setup = setup
+        self.links = read_links(robot.urdf)
+        self.chain = make_chain(robot, task.arms)
+        self.names = [body.name for body in task.objects]
+        self.geometry = Geometry(
+            half_extents=np.array([_half_extents(body) for body in task.objects]),
+            movable=np.array([body.kind == "movable" for body in task.objects]),
+        )
+        self.layout = make_layout(
+            len(task.arms), len(robot.home), len(robot.fingers), len(task.objects), int(self.geometry.movable.sum())
+        )
+        joints = {link.joint.name: link.joint for link in self.links if link.joint}
+        self.finger_joints = [joints[name] for name in robot.fingers]
+        self.arm_joints = [joint for joint in joints.values() if joint.name not in robot.fingers]
+        period = 1 / setup.control_hz
+        self.controller = Controller(
+            mode=MODES.index(setup.action_mode),
+            period=period,
+            step_metres=setup.step_metres,
+            step_radians=setup.step_radians,
+            lag=robot.lag,
+            opening=robot.opening,
+            gripper_step=sum(joint.speed for joint in self.finger_joints) * period,
+        )
+        self.observe = Observer(task, self.chain, self.layout)
+        self.goal = self.encode(task.goal)
+
+    def encode(self, facts: Sequence[Fact]) -> np.ndarray:
+        """Facts as the (F, 4) table that `judge` takes."""
+        rows = []
+        for fact in facts:
+            if fact.predicate not in PREDICATES:
+                raise unknown("predicate", fact.predicate, PREDICATES)
+            if len(fact.bodies) != (wanted := PREDICATES[fact.predicate].count("{")):
+                raise DemoforgeError(f'"{fact.predicate}" takes {wanted} objects, not {len(fact.bodies)}.')
+            if missing := [name for name in fact.bodies if name not in self.names]:
+                raise unknown("object", missing[0], self.names)
+            if fact.arm is not None and not 0 <= fact.arm < len(self.chain.mounts):
+                raise DemoforgeError(f'"{fact.predicate}" speaks of arm {fact.arm}, which the task does not have.')
+            bodies = [self.names.index(name) for name in fact.bodies] + [0, 0]
+            rows.append([list(PREDICATES).index(fact.predicate), *bodies[:2], -1 if fact.arm is None else fact.arm])
+        return np.array(rows, dtype=np.int64).reshape(-1, 4)
+
+    def judge(self, states: np.ndarray, facts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The truth (N, F) of encoded facts, by default the goal's, and the progress (N,) toward them."""
+        return judge(self.chain, self.geometry, self.layout, self.goal if facts is None else facts, states)
+
+    def words_for(self, name: str) -> str:
+        """What people call an object."""
+        return self.setup.task.objects[self.names.index(name)].words or name.replace("_", " ")
+
+    @property
+    def goal_words(self) -> list[str]:
+        """Each fact of the goal, as people would say it."""
+        return [PREDICATES[fact.predicate].format(*map(self.words_for, fact.bodies)) for fact in self.setup.task.goal]
+
+    def start_state(self, seed: int) -> np.ndarray:
+        """The (S,) state that an episode with this seed starts from."""
+        random, layout, chain = np.random.default_rng(seed), self.layout, self.chain
+        state = np.zeros(layout.size)
+        joints = chain.home + random.uniform(-START_JITTER, START_JITTER, (len(chain.mounts), layout.joints))
+        joints = np.minimum(np.maximum(joints, chain.lower), chain.upper).ravel()
+        state[layout.joint_pos : layout.finger_pos] = state[layout.joint_target : layout.gripper_target] = joints
+        state[layout.finger_pos : layout.joint_vel] = self.controller.opening / layout.fingers
+        state[layout.gripper_target : layout.held_steps] = self.controller.opening
+        state[layout.object_pose : layout.object_vel] = self._place_objects(random)
+        return state
+
+    def _place_objects(self, random: np.random.Generator) -> list[float]:
+        """Draw all poses until none is too close to another, which keeps the layout uniform over those allowed."""
+        lowest, span, pairs = self._regions
+        for _ in range(1000):
+            drawn = (lowest + span * random.random(span.shape)).tolist()
+            crowded = [(a, b) for a, b, gap in pairs if math.dist(drawn[a][:2], drawn[b][:2]) < gap]
+            if not crowded:
+                return [value for x, y, z, yaw in drawn for value in (x, y, z, *from_yaw(yaw))]
+        first, second = (self.names[index] for index in crowded[0])
+        raise DemoforgeError(f"{first} and {second} do not fit apart in their start regions. Widen or separate those.")
+
+    @functools.cached_property
+    def _regions(self) -> tuple[np.ndarray, np.ndarray, list[tuple[int, int, float]]]:
+        """The lowest x, y, z and yaw of each centre, their spans, and the pairs of objects to keep apart.
+
+        An object placed at one exact spot, such as a wall, is where the task's author wants it, and is in no pair.
+        """
+        objects, half = self.setup.task.objects, self.geometry.half_extents
+        bounds = np.array([(body.start.x, body.start.y, body.start.z, body.start.yaw) for body in objects], dtype=float)
+        bounds[:, 2] += half[:, 2:]
+        radii = np.hypot(half[:, 0], half[:, 1])
+        drawn = [index for index, body in enumerate(objects) if body.kind != "marker" and not body.start.is_point]
+        pairs = [(a, b, float(radii[a] + radii[b]) + START_GAP) for a in drawn for b in drawn if a < b]
+        return bounds[..., 0], bounds[..., 1] - bounds[..., 0], pairs
+
+    @functools.cached_property
+    def parts(self) -> list[Part]:
+        """Each arm's links, then the objects. The table and the floor are not among them."""
+        arms = range(len(self.chain.mounts))
+        links = [
+            Part(f"arm{arm}/{link.name}", link.visual, link.collision, None) for arm in arms for link in self.links
+        ]
+        objects = self.setup.task.objects
+        return links + [Part(b.name, b.shapes, () if b.kind == "marker" else b.shapes, b.color) for b in objects]
+
+    def link_poses(self, base: Pose, positions: Sequence[float]) -> dict[str, Pose]:
+        """The pose of each link of one arm, given its joints' positions and then its fingers'."""
+        given = dict(zip((joint.name for joint in self.arm_joints + self.finger_joints), positions, strict=True))
+        poses: dict[str, Pose] = {}
+        for link in self.links:
+            pose = compose(poses[link.parent], link.origin) if link.parent else base
+            if joint := link.joint:
+                pose = move_joint(pose, joint.axis, joint.sliding, given[joint.name])
+            poses[link.name] = pose
+        return poses
+
+    def part_poses(self, state: np.ndarray) -> np.ndarray:
+        """The (parts, 7) poses in one (S,) state."""
+        layout, arms = self.layout, len(self.chain.mounts)
+        joints = state[layout.joint_pos : layout.finger_pos].reshape(arms, -1).tolist()
+        fingers = state[layout.finger_pos : layout.joint_vel].reshape(arms, -1).tolist()
+        poses: list[Pose] = []
+        for arm, mount in enumerate(self.chain.mounts.tolist()):
+            poses += self.link_poses((tuple(mount[:3]), tuple(mount[3:])), joints[arm] + fingers[arm]).values()
+        poses += [object_pose(layout, state, body) for body in range(len(self.names))]
+        return np.array([position + rotation for position, rotation in poses])
+
+
+@functools.lru_cache(maxsize=32)
+def get_scene(setup: Setup) -> Scene:
+    return Scene(setup)
+
+
+def _half_extents(body: Body) -> np.ndarray:
+    reaches = [np.abs(shape.position) + np.abs(to_matrix(shape.rotation)) @ shape.size / 2 for shape in body.shapes]
+    return np.max(reaches, axis=0)
+
+
+def _check_objects(task: Task) -> None:
+    names = [body.name for body in task.objects]
+    if not task.goal or not task.arms or not 1 <= len(names) <= MOST_OBJECTS:
+        raise DemoforgeError(f"A task needs a goal, an arm, and from 1 to {MOST_OBJECTS} objects.")
+    for body in task.objects:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", body.name) or body.name in ("eef", "joint", "target", "table", "world"):
+            raise DemoforgeError(
+                f'"{body.name}" cannot name an object. Use lower-case letters, digits and underscores, '
+                "and none of eef, joint, target, table and world."
+            )
+        if names.count(body.name) > 1:
+            raise DemoforgeError(f'Two objects are called "{body.name}". Rename one.')
+        if not body.shapes or not all(s.kind != "mesh" and 0 < min(s.size) <= max(s.size) < 5 for s in body.shapes):
+            raise DemoforgeError(f"{body.name} must be made of boxes, spheres or cylinders, with sizes in metres.")
