@@ -7,14 +7,16 @@ import contextlib
 import functools
 import io
 import math
+import os
+import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5p, h5s, h5t, h5z
 
+from demoforge.episodes.journal import read_at
 from demoforge.sim.errors import DemoforgeError
 
 TEXT = h5py.string_dtype()
@@ -24,6 +26,10 @@ BEST_COMPRESSION = 1100
 """Deflate cannot do better than 1,032 to 1."""
 SMALL = 2**20
 """Bytes that any dataset may claim."""
+COMPACT_BYTES = 30_000
+"""Arrays up to this size are kept inside their headers, which HDF5 writes a third faster."""
+COMPACT_LAYOUT = struct.Struct("<BBH")
+"""What comes just before a compact dataset's values: the layout message's version 3, class 0, and their size."""
 
 
 class Damaged(Exception):
@@ -42,14 +48,21 @@ def blaming(path: Path) -> Iterator[None]:
         raise DemoforgeError(f"{path} is damaged: {cause}. Restore it from a copy.") from error
 
 
-def open_file(source: io.RawIOBase, mode: str) -> h5py.File:
+class Source(h5py.File):
     """HDF5 on a file object. The 1.8 format has checksums, and no flag that a kill would leave set."""
-    file = h5py.File(source, mode, libver=("v108", "v108"))
-    cache = file.id.get_mdc_config()  # It counts bytes as on disk; in memory, objects take some 20 times more.
-    cache.set_initial_size = True
-    cache.initial_size = cache.min_size = cache.max_size = 2**18
-    file.id.set_mdc_config(cache)
-    return file
+
+    def __init__(self, file: io.RawIOBase, mode: str) -> None:
+        super().__init__(file, mode, libver=("v108", "v108"))
+        self.stream, self.size = file, file.seek(0, os.SEEK_END)
+        self.headers: dict[tuple[np.dtype, tuple[int, ...]], bytes] = {}
+        """See `Group.exactly`."""
+        cache = self.id.get_mdc_config()  # It counts bytes as on disk; in memory, objects take many times more.
+        cache.set_initial_size = True
+        cache.initial_size = cache.min_size = cache.max_size = 2**18
+        self.id.set_mdc_config(cache)
+
+    def root(self) -> "Group":
+        return Group(h5g.open(self.id, b"/"), "", self)
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,8 +81,8 @@ def _timeless(kind: h5p.PropClassID) -> h5p.PropOCID:
     return properties
 
 
-_DATASET, _GROUP = _timeless(h5p.DATASET_CREATE), _timeless(h5p.GROUP_CREATE)
-_GROUP.set_attr_phase_change(16, 12)
+_GROUP, _CONTIGUOUS, _COMPACT = map(_timeless, (h5p.GROUP_CREATE, h5p.DATASET_CREATE, h5p.DATASET_CREATE))
+_COMPACT.set_layout(h5d.COMPACT)
 
 
 def write_group(parent: h5g.GroupID, name: str) -> h5g.GroupID:
@@ -77,8 +90,8 @@ def write_group(parent: h5g.GroupID, name: str) -> h5g.GroupID:
 
 
 def write_array(parent: h5g.GroupID, name: str, array: np.ndarray) -> None:
-    kind = type_of(array.dtype)
-    dataset = h5d.create(parent, name.encode(), kind, space_of(array.shape), dcpl=_DATASET)
+    kind, layout = type_of(array.dtype), _COMPACT if array.nbytes <= COMPACT_BYTES else _CONTIGUOUS
+    dataset = h5d.create(parent, name.encode(), kind, space_of(array.shape), layout)
     dataset.write(h5s.ALL, h5s.ALL, np.asarray(array, order="C"), kind)
 
 
@@ -101,58 +114,79 @@ def read_text(owner: h5g.GroupID, name: str) -> str:
 class Group:
     """A group whose members are only ever reached through hard links."""
 
-    def __init__(self, identifier: h5g.GroupID, name: str, file_size: int) -> None:
-        self.id, self.name, self.file_size = identifier, name, file_size
+    def __init__(self, identifier: h5g.GroupID, name: str, source: Source) -> None:
+        self.id, self.name, self.source = identifier, name, source
         self.links = identifier.links
-
-    @staticmethod
-    def root(file: h5py.File) -> "Group":
-        return Group(h5g.open(file.id, b"/"), "", file.id.get_filesize())
 
     def __contains__(self, name: str) -> bool:
         return bool(self.links.exists(name.encode()))
+
+    @property
+    def attrs(self) -> h5py.AttributeManager:
+        return h5py.Group(self.id).attrs
 
     def names(self) -> list[str]:
         found: list[bytes] = []
         self.links.iterate(found.append)
         return [name.decode() for name in found]
 
-    def _member(self, name: str) -> bytes:
-        encoded = name.encode()
+    def address(self, name: str) -> int:
+        """Where a member's header is in this file."""
         try:
-            hard = "/" not in name and self.links.get_info(encoded).type == h5l.TYPE_HARD
+            link = None if "/" in name else self.links.get_info(name.encode())
         except (KeyError, RuntimeError):
             if name in self:
                 raise
             raise Damaged(f"{self.name}/{name} is missing") from None
-        if not hard:
+        if link is None or link.type != h5l.TYPE_HARD:
             raise Damaged(f"{self.name}/{name} is a link to somewhere else, which is never followed")
-        return encoded
+        address: int = link.u
+        return address
 
     def group(self, name: str) -> "Group":
-        return Group(h5g.open(self.id, self._member(name)), f"{self.name}/{name}", self.file_size)
+        self.address(name)
+        return Group(h5g.open(self.id, name.encode()), f"{self.name}/{name}", self.source)
 
-    def dataset(self, name: str) -> h5d.DatasetID:
+    def dataset(self, name: str) -> h5py.Dataset:
         """A dataset whose values are in this file, and no more of them than the file can hold."""
-        dataset = h5d.open(self.id, self._member(name))
+        self.address(name)
+        dataset = h5d.open(self.id, name.encode())
         properties = dataset.get_create_plist()
         if properties.get_layout() == h5d.VIRTUAL or properties.get_external_count():
             raise Damaged(f"{self.name}/{name} keeps its values in another file, which is never followed")
         filters = [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
-        if not set(filters) <= set(FILTERS) or dataset.dtype.hasobject:
-            raise Damaged(f"{self.name}/{name} has an unknown compression or type")
+        if not set(filters) <= set(FILTERS):
+            raise Damaged(f"{self.name}/{name} has an unknown compression")
         chunk = properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else ()
         claimed = max(math.prod(dataset.shape), math.prod(chunk)) * dataset.dtype.itemsize
-        stored = min(dataset.get_storage_size(), self.file_size)
+        stored = min(dataset.get_storage_size(), self.source.size)
         if claimed > max(SMALL, stored * (BEST_COMPRESSION if filters else 1)):
             raise Damaged(f"{self.name}/{name} claims {claimed:,} bytes but holds {stored:,}")
-        return dataset
+        return h5py.Dataset(dataset)
 
-    def array(self, name: str, dtype: Any = None, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """A dataset's values, which must have `shape` if that is given."""
+    def array(self, name: str) -> np.ndarray:
         dataset = self.dataset(name)
-        if shape is not None and dataset.shape != shape:
-            raise Damaged(f"{self.name}/{name} has the shape {dataset.shape}, not {shape}")
-        values = np.zeros(dataset.shape, dataset.dtype if dtype is None else dtype)
-        dataset.read(h5s.ALL, h5s.ALL, values, type_of(values.dtype))
-        return values
+        if dataset.dtype.hasobject:
+            raise Damaged(f"{self.name}/{name} does not hold plain numbers")
+        return dataset[...]
+
+    def exactly(self, name: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        """The values of a dataset that must have this type and shape.
+
+        Opening a dataset takes HDF5 ten times as long as reading it takes us. But a compact one is a header followed
+        by its values, so once HDF5 has vouched for a header, any dataset with the very same one is read directly.
+        """
+        address, size, headers = self.address(name), math.prod(shape) * dtype.itemsize, self.source.headers
+        if header := headers.get((dtype, shape)):
+            content = read_at(self.source.stream, address, len(header) + size)
+            if content.startswith(header) and len(content) == len(header) + size:
+                return np.ndarray(shape, dtype, bytearray(content[len(header) :]))
+        array = self.array(name)
+        if array.shape != shape or array.dtype != dtype:
+            raise Damaged(f"{self.name}/{name} is {array.dtype} {list(array.shape)}, not {dtype} {list(shape)}")
+        if size <= COMPACT_BYTES:
+            content, marker = read_at(self.source.stream, address, size + 2048), COMPACT_LAYOUT.pack(3, 0, size)
+            start = content.find(marker + array.tobytes())
+            if start > 0 and h5d.open(self.id, name.encode()).get_create_plist().get_layout() == h5d.COMPACT:
+                headers[dtype, shape] = content[: start + len(marker)]
+        return array

@@ -9,7 +9,7 @@ import numpy as np
 
 from demoforge.episodes.columns import SOURCE_BYTES
 from demoforge.episodes.episode import Episode, Label
-from demoforge.episodes.hdf5 import Damaged, Group
+from demoforge.episodes.hdf5 import Damaged, Group, Source
 
 ROW = np.dtype(
     [
@@ -53,8 +53,8 @@ def summarise(rows: np.ndarray) -> list[Summary]:
 
 def read_index(root: Group) -> np.ndarray:
     """Every row. If another tool has added or removed episodes, the rows are made anew from their attributes."""
-    rows, data = root.group("demoforge").array("index", ROW), root.group("data")
-    if rows.ndim != 1:
+    rows, data = root.group("demoforge").array("index"), root.group("data")
+    if rows.ndim != 1 or rows.dtype != ROW:
         raise Damaged("its index is not a table")
     if np.count_nonzero(~rows["deleted"]) == len(data.id):
         return rows
@@ -63,17 +63,17 @@ def read_index(root: Group) -> np.ndarray:
     for name in data.names():
         if not re.fullmatch(r"demo_(0|[1-9][0-9]*)", name):
             raise Damaged(f"/data/{name} is not an episode")
-        number, given = int(name.removeprefix("demo_")), h5py.Group(data.group(name).id).attrs
-        texts = str(given["source"]).encode(), str(given["label"]).encode()
+        number, given = int(name.removeprefix("demo_")), data.group(name).attrs
+        texts = str(given["source"]).encode(), str(given.get("label", "")).encode()
         found[number] = (number, given["num_samples"], given["success"], given["seed"], *texts, False)
     return np.array(sorted(found.values()), ROW)
 
 
-def create_index(file: h5py.File) -> None:
+def create_index(file: Source) -> None:
     write_index(file, np.empty(0, ROW))
 
 
-def write_index(file: h5py.File, rows: np.ndarray) -> None:
+def write_index(file: Source, rows: np.ndarray) -> None:
     """Replace the index, and all that follows from it."""
     live = rows[~rows["deleted"]]
     _replace(file["demoforge"], "index", rows)
@@ -81,7 +81,7 @@ def write_index(file: h5py.File, rows: np.ndarray) -> None:
     file["data"].attrs.modify("total", live["steps"].sum())
 
 
-def extend_index(file: h5py.File, rows: np.ndarray) -> None:
+def extend_index(file: Source, rows: np.ndarray) -> None:
     """Add rows, at a cost that does not grow with the file."""
     for table, values in ((file["demoforge/index"], rows), (file["mask/success"], _successes(rows))):
         start = len(table)
@@ -91,9 +91,9 @@ def extend_index(file: h5py.File, rows: np.ndarray) -> None:
     totals.modify("total", totals["total"] + rows["steps"].sum())
 
 
-def drop_from_masks(file: h5py.File, names: Sequence[str]) -> None:
+def drop_from_masks(file: Source, names: Sequence[str]) -> None:
     """Take episodes out of the masks that users or other tools have made."""
-    masks, gone = Group.root(file).group("mask"), np.array(names, "S")
+    masks, gone = file.root().group("mask"), np.array(names, "S")
     for mask in masks.names():
         listed = masks.array(mask)
         if (dropped := np.isin(listed, gone)).any():

@@ -28,7 +28,7 @@ def size_of(file: io.FileIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def read_at(file: io.FileIO, offset: int, count: int) -> bytes:
+def read_at(file: io.RawIOBase, offset: int, count: int) -> bytes:
     file.seek(offset)
     return file.read(count)
 

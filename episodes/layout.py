@@ -63,7 +63,7 @@ def write_header(file: h5py.File, setup: Setup) -> None:
 
 def read_setup(root: Group, path: Path) -> Setup:
     """The file's setup, once it is known to be ours and of a format that we read."""
-    attributes = h5py.Group(root.group("data").id).attrs if "data" in root else {}
+    attributes = root.group("data").attrs if "data" in root else {}
     version = attributes.get("format_version")
     if isinstance(version, np.integer) and version > FORMAT_VERSION:
         raise DemoforgeError(
@@ -104,7 +104,8 @@ def write_episode(data: Group, name: str, episode: Episode, columns: Columns, ve
     hdf5.write_attribute(group, "success", np.bool_(episode.success))
     hdf5.write_attribute(group, "seed", np.uint64(episode.seed))
     hdf5.write_attribute(group, "source", episode.source)
-    hdf5.write_attribute(group, "label", episode.label)
+    if episode.label:
+        hdf5.write_attribute(group, "label", episode.label)
     hdf5.write_attribute(group, "details", msgspec.json.encode(details).decode())
 
     dones = np.zeros(len(episode), np.uint8)
@@ -133,18 +134,18 @@ def read_details(group: Group) -> Details:
 
 def read_episode(group: Group, summary: Summary, columns: Columns, with_states: bool, with_extras: bool) -> Episode:
     steps, details = summary.steps, read_details(group)
-    rewards = group.array("rewards", np.float32, (steps,))
-    last, observed = group.array("last_obs", columns.record, ()), group.group("obs")
+    rewards = group.exactly("rewards", np.dtype(np.float32), (steps,))
+    last, observed = group.exactly("last_obs", columns.record, ()), group.group("obs")
     obs = {
-        key: np.concatenate([observed.array(key, column.dtype, (steps, *column.shape)), last[key][None]])
+        key: np.concatenate([observed.exactly(key, np.dtype(column.dtype), (steps, *column.shape)), last[key][None]])
         for key, column in columns.obs.items()
     }
     actions = states = None
     if column := columns.actions:
-        actions = group.array("actions", column.dtype, (steps, *column.shape))
+        actions = group.exactly("actions", np.dtype(column.dtype), (steps, *column.shape))
     if with_states and (column := columns.states):
-        rows = group.array("states", column.dtype, (steps, *column.shape))
-        states = np.concatenate([rows, group.array("last_state", column.dtype, column.shape)[None]])
+        rows = group.exactly("states", np.dtype(column.dtype), (steps, *column.shape))
+        states = np.concatenate([rows, group.exactly("last_state", np.dtype(column.dtype), column.shape)[None]])
     extras = {}
     if with_extras and "extras" in group:
         further = group.group("extras")
@@ -156,7 +157,7 @@ def read_episode(group: Group, summary: Summary, columns: Columns, with_states: 
         actions=actions,
         states=states,
         rewards=rewards,
-        actors=group.array("actors", np.uint8, (steps,)),
+        actors=group.exactly("actors", np.dtype(np.uint8), (steps,)),
         success=summary.success,
         terminated=details.terminated,
         seed=summary.seed,

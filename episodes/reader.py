@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self, TypeVar
 
-import h5py
 
 from demoforge.episodes import hdf5, journal, layout
 from demoforge.episodes.episode import Episode
@@ -51,7 +50,7 @@ class EpisodeFile:
         self.path = Path(path)
         check_path(self.path)
         self._lock = threading.Lock()
-        self._hdf5: h5py.File | None = None
+        self._hdf5: hdf5.Source | None = None
         try:
             self._file = io.FileIO(self.path)
         except OSError as error:
@@ -140,8 +139,8 @@ class EpisodeFile:
         self._head = journal.read_at(self._file, 0, journal.PAGE)
         redo = journal.pending(self._file)
         check_signature(redo.pages.get(0, self._head) if redo else self._head, self.path)
-        file = hdf5.open_file(journal.Draft(self._file, redo) if redo else self._file, "r")
-        self._root = Group.root(file)
+        file = hdf5.Source(journal.Draft(self._file, redo) if redo else self._file, "r")
+        self._root = file.root()
         self._data = self._root.group("data") if "data" in self._root else self._root
         self._hdf5 = file
         return self._root

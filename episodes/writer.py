@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-import h5py
 import numpy as np
 
 from demoforge.episodes import hdf5, index, journal, layout, locking
 from demoforge.episodes.columns import check_episode, check_label
 from demoforge.episodes.episode import Episode, Label
-from demoforge.episodes.hdf5 import Group
 from demoforge.episodes.index import Summary
 from demoforge.episodes.reader import check_path, check_signature
 from demoforge.sim.errors import DemoforgeError
@@ -44,8 +42,8 @@ class EpisodeWriter:
                 else:
                     check_signature(head, self.path)
             with self._draft() as file:
-                self.setup = layout.read_setup(Group.root(file), self.path)
-                self._unused = setup is not None and not len(index.read_index(Group.root(file)))
+                self.setup = layout.read_setup(file.root(), self.path)
+                self._unused = setup is not None and not len(index.read_index(file.root()))
             if setup and (difference := self.setup.difference(setup)):
                 if not self._unused:
                     raise DemoforgeError(f"{self.path} holds episodes of another {difference}. Choose another file.")
@@ -73,7 +71,7 @@ class EpisodeWriter:
             return
         with self._lock, locking.uninterrupted():
             with self._draft(commit=True) as file:
-                root = Group.root(file)
+                root = file.root()
                 if (columns := layout.read_columns(root)) is None:
                     layout.write_columns(file, columns := shapes[0])
                 for shape in shapes:
@@ -93,12 +91,12 @@ class EpisodeWriter:
     def summaries(self) -> list[Summary]:
         """What the file holds now."""
         with self._draft() as file:
-            return index.summarise(index.read_index(Group.root(file)))
+            return index.summarise(index.read_index(file.root()))
 
     def highest_seed(self, seeds: range) -> int | None:
         """The highest of `seeds` that was ever stored, deleted episodes included."""
         with self._draft() as file:
-            stored: list[int] = index.read_index(Group.root(file))["seed"].tolist()
+            stored: list[int] = index.read_index(file.root())["seed"].tolist()
         return max((seed for seed in stored if seed in seeds), default=None)
 
     def set_labels(self, labels: Mapping[str, Label]) -> None:
@@ -106,8 +104,9 @@ class EpisodeWriter:
         for label in labels.values():
             check_label(label)
         with self._editing(labels) as (file, rows, places):
+            data = file.root().group("data")
             for name, label in labels.items():
-                h5py.Group(Group.root(file).group("data").group(name).id).attrs.modify("label", label)
+                data.group(name).attrs["label"] = label
                 rows["label"][places[name]] = label.encode()
 
     def delete_episodes(self, names: Iterable[str]) -> None:
@@ -121,10 +120,10 @@ class EpisodeWriter:
             index.drop_from_masks(file, names)
 
     @contextlib.contextmanager
-    def _editing(self, names: Iterable[str]) -> Iterator[tuple[h5py.File, np.ndarray, dict[str, int]]]:
+    def _editing(self, names: Iterable[str]) -> Iterator[tuple[hdf5.Source, np.ndarray, dict[str, int]]]:
         """A draft, its index to be changed in place, and each episode's row."""
         with self._draft(commit=True) as file:
-            rows = index.read_index(Group.root(file))
+            rows = index.read_index(file.root())
             live = np.flatnonzero(~rows["deleted"])
             places = dict(zip(map(index.name_of, rows["number"][live].tolist()), live.tolist(), strict=True))
             if missing := [name for name in names if name not in places]:
@@ -142,21 +141,21 @@ class EpisodeWriter:
             journal.write_at(self._file, 0, layout.UNBORN.ljust(journal.PAGE, b"\0"))
             draft = journal.Draft(self._file)
             draft.truncate(0)
-            with hdf5.open_file(draft, "w") as file:
+            with hdf5.Source(draft, "w") as file:
                 layout.write_header(file, setup)
             draft.commit()
             locking.sync_folder(self._target.parent)
         self.setup = setup
 
     @contextlib.contextmanager
-    def _draft(self, commit: bool = False) -> Iterator[h5py.File]:
+    def _draft(self, commit: bool = False) -> Iterator[hdf5.Source]:
         """The file in HDF5. With `commit`, what the block does to it is stored, unless the block raises."""
         with self._lock, locking.uninterrupted(), self._wording():
             if not locking.is_at(self._file, self._target):
                 raise DemoforgeError(f"{self.path} was moved or removed while it was being written. Start again.")
             journal.recover(self._file)
             draft = journal.Draft(self._file)
-            with hdf5.blaming(self.path), hdf5.open_file(draft, "r+" if commit else "r") as file:
+            with hdf5.blaming(self.path), hdf5.Source(draft, "r+" if commit else "r") as file:
                 yield file
                 if commit:
                     file.attrs.modify("revision", file.attrs["revision"] + np.uint64(1))
