@@ -51,6 +51,10 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
         return None
 
 
+def is_finite(values: np.ndarray) -> bool:
+    return 0 not in np.isfinite(values).tobytes()  # For small arrays, three times as fast as `all`.
+
+
 def check_label(label: str) -> None:
     if label not in get_args(Label):
         raise unknown("label", label, [name or '""' for name in get_args(Label)])
@@ -68,7 +72,7 @@ def check_episode(episode: Episode, action_dim: int) -> Columns:
             raise refuse(f"has {values.dtype} in its {what}, where plain numbers belong")
         if values.shape[:1] != (rows,) or not values.size:
             raise refuse(f"is ragged: its {what} should have {rows} rows, but the shape is {values.shape}")
-        if np.count_nonzero(np.isfinite(values)) != values.size:
+        if not is_finite(values):
             raise refuse(f"has NaN or infinity in its {what}")
         return Column(NUMBERS[values.dtype], values.shape[1:])
 

@@ -1,7 +1,8 @@
 """The lists of episodes in a file: the index table, which spares opening each episode, and robomimic's masks."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import h5py
@@ -23,6 +24,7 @@ ROW = np.dtype(
     ]
 )
 """One episode, in the order of adding. A deleted one keeps its row, so its name and seed are never used again."""
+NAME = np.dtype("S24")
 
 
 class Summary(NamedTuple):
@@ -35,28 +37,26 @@ class Summary(NamedTuple):
     label: Label
 
 
-def name_of(number: int) -> str:
-    return f"demo_{number}"
+def names_of(rows: np.ndarray) -> list[str]:
+    return [f"demo_{number}" for number in rows["number"].tolist()]
 
 
-def row_of(number: int, episode: Episode) -> tuple[object, ...]:
+def _row(number: int, episode: Episode) -> tuple[object, ...]:
     return number, len(episode), episode.success, episode.seed, episode.source.encode(), episode.label.encode(), False
 
 
 def summarise(rows: np.ndarray) -> list[Summary]:
+    live = rows[~rows["deleted"]]
     return [
-        Summary(name_of(number), steps, success, seed, source.decode(), label.decode())
-        for number, steps, success, seed, source, label, deleted in rows.tolist()
-        if not deleted
+        Summary(name, steps, success, seed, source.decode(), label.decode())
+        for name, (_, steps, success, seed, source, label, _) in zip(names_of(live), live.tolist(), strict=True)
     ]
 
 
 def read_index(root: Group) -> np.ndarray:
     """Every row. If another tool has added or removed episodes, the rows are made anew from their attributes."""
-    rows, data = root.group("demoforge").array("index"), root.group("data")
-    if rows.ndim != 1 or rows.dtype != ROW:
-        raise Damaged("its index is not a table")
-    if np.count_nonzero(~rows["deleted"]) == len(data.id):
+    rows, data = _stored(root), root.group("data")
+    if _is_current(rows, data):
         return rows
     rows["deleted"] = True
     found = {row[0]: row for row in rows.tolist()}
@@ -69,46 +69,80 @@ def read_index(root: Group) -> np.ndarray:
     return np.array(sorted(found.values()), ROW)
 
 
-def create_index(file: Source) -> None:
-    write_index(file, np.empty(0, ROW))
+def _stored(root: Group) -> np.ndarray:
+    ours = root.group("demoforge")
+    rows = ours.array("index") if "index" in ours else np.empty(0, ROW)
+    if rows.ndim != 1 or rows.dtype != ROW:
+        raise Damaged("/demoforge/index is not a table of episodes")
+    return rows
+
+
+def _is_current(rows: np.ndarray, data: Group) -> bool:
+    return bool(np.count_nonzero(~rows["deleted"]) == len(data.id))
 
 
 def write_index(file: Source, rows: np.ndarray) -> None:
     """Replace the index, and all that follows from it."""
-    live = rows[~rows["deleted"]]
-    _replace(file["demoforge"], "index", rows)
-    _replace(file["mask"], "success", _successes(live))
-    file["data"].attrs.modify("total", live["steps"].sum())
+    root, live = file.root(), rows[~rows["deleted"]]
+    _replace(root.group("demoforge"), "index", rows)
+    _replace(_masks(file), "success", _successes(live))
+    root.group("data").attrs.modify("total", live["steps"].sum())
 
 
-def extend_index(file: Source, rows: np.ndarray) -> None:
-    """Add rows, at a cost that does not grow with the file."""
-    for table, values in ((file["demoforge/index"], rows), (file["mask/success"], _successes(rows))):
-        start = len(table)
-        table.resize((start + len(values),))
-        table[start:] = values
+def repair_index(file: Source) -> None:
+    """Make the lists fit for `extend_index`, whatever another tool has done to them."""
+    root = file.root()
+    if not (
+        _is_current(_stored(root), root.group("data"))
+        and _can_grow(root.group("demoforge"), "index", ROW)
+        and _can_grow(_masks(file), "success", NAME)
+    ):
+        write_index(file, read_index(root))
+
+
+def extend_index(file: Source, episodes: Sequence[Episode]) -> list[str]:
+    """List new episodes, at a cost that does not grow with the file, and return their names."""
+    table = file["demoforge/index"]
+    numbers = itertools.count(int(table[-1]["number"]) + 1 if len(table) else 0)
+    rows = np.array([_row(next(numbers), episode) for episode in episodes], ROW)
+    for listing, values in ((table, rows), (file["mask/success"], _successes(rows))):
+        start = len(listing)
+        listing.resize((start + len(values),))
+        listing[start:] = values
     totals = file["data"].attrs
     totals.modify("total", totals["total"] + rows["steps"].sum())
+    return names_of(rows)
 
 
-def drop_from_masks(file: Source, names: Sequence[str]) -> None:
-    """Take episodes out of the masks that users or other tools have made."""
-    masks, gone = file.root().group("mask"), np.array(names, "S")
+def drop_from_masks(file: Source, names: Iterable[str]) -> None:
+    """Take episodes out of every mask, those that users and other tools have made included."""
+    masks, gone = _masks(file), {name.encode() for name in names}
     for mask in masks.names():
-        listed = masks.array(mask)
-        if (dropped := np.isin(listed, gone)).any():
-            _replace(file["mask"], mask, listed[~dropped])
+        listed = masks.dataset(mask)[...]
+        kept = np.array([name not in gone for name in listed.tolist()], bool)
+        if not kept.all():
+            _replace(masks, mask, listed[kept])
+
+
+def _masks(file: Source) -> Group:
+    if "mask" not in file.root():
+        file.create_group("mask")
+    return file.root().group("mask")
 
 
 def _successes(rows: np.ndarray) -> np.ndarray:
-    return np.array([name_of(number) for number in rows["number"][rows["success"]].tolist()], "S24")
+    return np.array(names_of(rows[rows["success"]]), NAME)
 
 
-def _replace(parent: h5py.Group, name: str, values: np.ndarray) -> None:
-    """Overwrite a list in place where it can be resized, since HDF5 never reuses the room of a deleted one."""
-    if name in parent and (parent[name].maxshape != (None,) or parent[name].dtype != values.dtype):
-        del parent[name]
-    if name not in parent:
-        parent.create_dataset(name, (0,), values.dtype, maxshape=(None,), chunks=(256,))
-    parent[name].resize(values.shape)
-    parent[name][:] = values
+def _can_grow(parent: Group, name: str, dtype: np.dtype) -> bool:
+    return name in parent and (dataset := parent.dataset(name)).maxshape == (None,) and dataset.dtype == dtype
+
+
+def _replace(parent: Group, name: str, values: np.ndarray) -> None:
+    """Overwrite a list in place where that can be done, since HDF5 does not reuse the room of a deleted one."""
+    group = h5py.Group(parent.id)
+    if not _can_grow(parent, name, values.dtype):
+        attributes = dict(group.pop(name).attrs) if name in parent else {}
+        group.create_dataset(name, (0,), values.dtype, maxshape=(None,), chunks=(256,)).attrs.update(attributes)
+    group[name].resize(values.shape)
+    group[name][:] = values

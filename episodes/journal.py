@@ -41,7 +41,7 @@ def write_at(file: io.FileIO, offset: int, content: bytes | bytearray) -> None:
 
 
 class Draft(io.RawIOBase):
-    """A file as it will be after a change. Writes stay in memory, so the library that makes them never sees one fail."""
+    """A file as it will be after a change. Writes stay in memory, since HDF5 crashes if one fails."""
 
     def __init__(self, file: io.FileIO, redo: Redo | None = None) -> None:
         self.file = file
@@ -102,7 +102,8 @@ class Draft(io.RawIOBase):
         last, within = divmod(self.base, PAGE)
         if last in self.pages:
             self.pages[last][within:] = self.tail[: PAGE - within].ljust(PAGE - within, b"\0")
-        redo = Redo(self.size, {number: bytes(page) for number, page in self.pages.items()})
+        changed = {at: bytes(page) for at, page in self.pages.items() if page != read_at(self.file, at * PAGE, PAGE)}
+        redo = Redo(self.size, changed)
         try:
             write_at(self.file, self.base, self.tail)
             os.fsync(self.file.fileno())

@@ -6,21 +6,22 @@ import platform
 import sys
 from pathlib import Path
 
-import h5py
 import msgspec
 import numpy as np
 
 from demoforge.episodes import hdf5
-from demoforge.episodes.columns import Columns
+from demoforge.episodes.columns import Columns, is_finite
 from demoforge.episodes.episode import Episode, Skill
-from demoforge.episodes.hdf5 import Damaged, Group
-from demoforge.episodes.index import Summary, create_index
+from demoforge.episodes.hdf5 import Damaged, Group, Source
+from demoforge.episodes.index import ROW, Summary, write_index
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
+from demoforge.sim.tasks import gym_id
 
 FORMAT_VERSION = 1
 GYM_TYPE = 2
 """robomimic's `EnvType.GYM_TYPE`."""
+GYM_OPTIONS = ("engine", "action_mode", "control_hz", "timestep", "reward")
 UNBORN = b"demoforge: new\n"
 """How a file starts until its first change is committed. It tells that file from one that is not ours."""
 
@@ -50,15 +51,15 @@ def _installed(package: str) -> str:
         return "unknown"
 
 
-def write_header(file: h5py.File, setup: Setup) -> None:
+def write_header(file: Source, setup: Setup) -> None:
     """Make an empty file ours."""
     file.attrs["revision"] = np.uint64(0)  # First, so that it lies in the page that readers watch.
-    name = setup.task.name.title().replace("_", "")
-    arguments = {"env_name": f"demoforge/{name}-v0", "type": GYM_TYPE, "env_kwargs": {"setup": setup.to_dict()}}
+    fields = setup.to_dict()
+    options = {name: fields[name] for name in GYM_OPTIONS} | {"robot": setup.robot.name}
+    arguments = {"env_name": gym_id(setup.task.name), "type": GYM_TYPE, "env_kwargs": options, "setup": fields}
     file.create_group("data").attrs.update(env_args=json.dumps(arguments), total=0, format_version=FORMAT_VERSION)
     file.create_group("demoforge")
-    file.create_group("mask")
-    create_index(file)
+    write_index(file, np.empty(0, ROW))
 
 
 def read_setup(root: Group, path: Path) -> Setup:
@@ -73,7 +74,7 @@ def read_setup(root: Group, path: Path) -> Setup:
         raise not_ours(path, "another tool wrote this HDF5 file")
     arguments = json.loads(hdf5.read_text(root.group("data").id, "env_args"))
     try:
-        return Setup.from_dict(arguments["env_kwargs"]["setup"])
+        return Setup.from_dict(arguments["setup"])
     except KeyError:
         raise Damaged("env_args holds no setup") from None
     except DemoforgeError as error:
@@ -86,14 +87,14 @@ def not_ours(path: Path, why: str) -> DemoforgeError:
 
 def read_columns(root: Group) -> Columns | None:
     """The arrays that every episode has, or None before the first was added."""
-    ours = root.group("demoforge").id
-    if not h5py.h5a.exists(ours, b"columns"):
+    ours = root.group("demoforge")
+    if "columns" not in ours.attrs:
         return None
-    return msgspec.json.decode(hdf5.read_text(ours, "columns"), type=Columns)
+    return msgspec.json.decode(hdf5.read_text(ours.id, "columns"), type=Columns)
 
 
-def write_columns(file: h5py.File, columns: Columns) -> None:
-    file["demoforge"].attrs["columns"] = msgspec.json.encode(columns).decode()
+def write_columns(file: Source, columns: Columns) -> None:
+    file.root().group("demoforge").attrs["columns"] = msgspec.json.encode(columns).decode()
 
 
 def write_episode(data: Group, name: str, episode: Episode, columns: Columns, versions: dict[str, str]) -> None:
@@ -152,6 +153,9 @@ def read_episode(group: Group, summary: Summary, columns: Columns, with_states: 
         extras = {key: further.array(key) for key in further.names()}
         if ragged := [key for key, values in extras.items() if values.shape[:1] != (steps,)]:
             raise Damaged(f"{further.name}/{ragged[0]} does not have {steps} rows")
+    for key, values in (obs | extras | {"actions": actions, "states": states, "rewards": rewards}).items():
+        if values is not None and not is_finite(values):
+            raise Damaged(f"{group.name} has NaN or infinity in {key}")
     return Episode(
         obs=obs,
         actions=actions,

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self, TypeVar
 
-
 from demoforge.episodes import hdf5, journal, layout
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.hdf5 import Damaged, Group
@@ -49,7 +48,7 @@ class EpisodeFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         check_path(self.path)
-        self._lock = threading.Lock()
+        self._target, self._process, self._lock = self.path.resolve(), os.getpid(), threading.Lock()
         self._hdf5: hdf5.Source | None = None
         try:
             self._file = io.FileIO(self.path)
@@ -112,7 +111,7 @@ class EpisodeFile:
         try:
             return self._data.group(summary.name)
         except Damaged:
-            if summary in summarise(read_index(root)):
+            if summary.name in {held.name for held in summarise(read_index(root))}:
                 raise
             raise DemoforgeError(f"{summary.name} has been deleted from {self.path}. Open the file again.") from None
 
@@ -122,6 +121,10 @@ class EpisodeFile:
         with self._lock:
             if self._file.closed:
                 raise ValueError(f"{self.path} has been closed.")
+            if self._process != os.getpid():  # A forked worker would share its position in the file with its parent.
+                self._drop()
+                self._file.close()
+                self._process, self._file = os.getpid(), io.FileIO(self._target)
             while time.monotonic() < deadline:
                 try:
                     with hdf5.blaming(self.path):

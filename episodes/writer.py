@@ -29,7 +29,9 @@ class EpisodeWriter:
         check_path(self.path, must_exist=setup is None)
         self._lock = threading.RLock()
         self._target = self.path.resolve()
+        self._added = False
         self._unused = False
+        """Whether the file is known never to have held an episode."""
         with self._wording():
             self._target.parent.mkdir(parents=True, exist_ok=True)
             self._file = locking.open_locked(self.path, create=setup is not None)
@@ -80,13 +82,12 @@ class EpisodeWriter:
                             f"{self.path} holds episodes with other observations or shapes "
                             f"({columns.difference(shape)}). Nothing was stored. Choose another file."
                         )
-                table, data = file["demoforge/index"], root.group("data")
-                first, versions = int(table[-1]["number"]) + 1 if len(table) else 0, layout.current_versions()
-                for number, episode in enumerate(episodes, first):
-                    layout.write_episode(data, index.name_of(number), episode, columns, versions)
-                rows = [index.row_of(number, episode) for number, episode in enumerate(episodes, first)]
-                index.extend_index(file, np.array(rows, index.ROW))
-            self._unused = False
+                if not self._added:
+                    index.repair_index(file)
+                data, versions = root.group("data"), layout.current_versions()
+                for name, episode in zip(index.extend_index(file, episodes), episodes, strict=True):
+                    layout.write_episode(data, name, episode, columns, versions)
+            self._added, self._unused = True, False
 
     def summaries(self) -> list[Summary]:
         """What the file holds now."""
@@ -113,7 +114,7 @@ class EpisodeWriter:
         """Remove episodes, by name. The others keep their names, and the file keeps its size."""
         names = list(dict.fromkeys(names))
         with self._editing(names) as (file, rows, places):
-            data = file["data"].id
+            data = file.root().group("data").id
             for name in names:
                 data.unlink(name.encode())
                 rows["deleted"][places[name]] = True
@@ -125,7 +126,7 @@ class EpisodeWriter:
         with self._draft(commit=True) as file:
             rows = index.read_index(file.root())
             live = np.flatnonzero(~rows["deleted"])
-            places = dict(zip(map(index.name_of, rows["number"][live].tolist()), live.tolist(), strict=True))
+            places = dict(zip(index.names_of(rows[live]), live.tolist(), strict=True))
             if missing := [name for name in names if name not in places]:
                 raise DemoforgeError(
                     f'{self.path} has no episode called "{missing[0]}". Nothing was changed. '
@@ -158,7 +159,7 @@ class EpisodeWriter:
             with hdf5.blaming(self.path), hdf5.Source(draft, "r+" if commit else "r") as file:
                 yield file
                 if commit:
-                    file.attrs.modify("revision", file.attrs["revision"] + np.uint64(1))
+                    file.attrs.modify("revision", file.attrs.get("revision", 0) + np.uint64(1))
             if commit:
                 draft.commit()
 

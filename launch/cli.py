@@ -16,6 +16,8 @@ COMMANDS = {
     "train": ("train:Train", "learn a policy from demos"),
     "eval": ("evaluate:Eval", "score a policy on unseen starts"),
     "data info": ("data:Info", "summarise an episode file"),
+    "data label": ("data:Label", "mark episodes as good or bad"),
+    "data delete": ("data:Delete", "remove episodes from a file"),
     "plan task": ("plan:PlanTask", "solve a PDDL problem"),
     "run": ("run:Run", "run the commands of a launch file"),
     "tasks": ("tasks:Tasks", "list the tasks"),

@@ -1,0 +1,111 @@
+"""`demoforge data`: looking into episode files, and editing them."""
+
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from demoforge.launch.command import Report
+from demoforge.sim.errors import DemoforgeError
+
+
+@dataclass(frozen=True)
+class Info:
+    """Summarise an episode file. It may be in the middle of being written."""
+
+    file: tyro.conf.Positional[Path]
+    """The episode file."""
+    list: bool = False
+    """Also list each episode, with its name."""
+
+    def run(self) -> Report:
+        from demoforge.episodes.store import EpisodeFile
+
+        with EpisodeFile(self.file) as file:
+            setup, summaries = file.setup, file.summaries()
+        steps, successes = [each.steps for each in summaries], sum(each.success for each in summaries)
+        sources, labels = Counter(each.source for each in summaries), Counter(e.label for e in summaries if e.label)
+        lengths = {"min": min(steps), "median": statistics.median(steps), "max": max(steps)} if steps else None
+        values = {
+            "episodes": len(steps),
+            "steps": sum(steps),
+            "action_dim": setup.action_dim,
+            "successes": successes,
+            "lengths": lengths,
+            "sources": dict(sources),
+            "labels": dict(labels),
+            "task": setup.task.name,
+            "robot": setup.robot.name,
+            "engine": setup.engine,
+            "action_mode": setup.action_mode,
+            "control_hz": setup.control_hz,
+        }
+        rows = {
+            "task": f"{setup.task.name}, by the {setup.robot.name} in {setup.engine}",
+            "actions": f"{setup.action_mode}, {setup.action_dim} numbers at {setup.control_hz:g} Hz",
+            "episodes": f"{len(steps):,}, of which {successes:,} succeeded",
+            "steps": f"{sum(steps):,} ({sum(steps) / setup.control_hz / 60:,.1f} minutes)",
+            "lengths": lengths and "{min:,} to {max:,} steps, median {median:g}".format(**lengths),
+            "sources": _counted(sources),
+            "labels": _counted(labels),
+        }
+        lines = [f"{title:<10}{text}" for title, text in rows.items() if text]
+        if self.list:
+            values["list"] = [each._asdict() for each in summaries]
+            lines += ["", f"{'name':<13}{'steps':>6}  {'result':<9}{'label':<7}{'seed':<21}source"]
+            lines += [
+                f"{name:<13}{length:>6}  {'success' if success else 'failure':<9}{label:<7}{seed:<21}{source}"
+                for name, length, success, seed, source, label in summaries
+            ]
+        return Report(values, "\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Label:
+    """Mark episodes as good or bad. Training leaves out the bad ones."""
+
+    file: tyro.conf.Positional[Path]
+    """The episode file."""
+    label: tyro.conf.Positional[Literal["good", "bad", "none"]]
+    """The mark; none removes it."""
+    episodes: tyro.conf.Positional[tuple[str, ...]]
+    """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
+
+    def run(self) -> Report:
+        from demoforge.episodes.store import set_labels
+
+        names = _names(self.episodes)
+        set_labels(self.file, dict.fromkeys(names, "" if self.label == "none" else self.label))
+        return Report({"labelled": names, "label": self.label}, f"Labelled {self.label}: {', '.join(names)}.")
+
+
+@dataclass(frozen=True)
+class Delete:
+    """Remove episodes for good. The others keep their names."""
+
+    file: tyro.conf.Positional[Path]
+    """The episode file."""
+    episodes: tyro.conf.Positional[tuple[str, ...]]
+    """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
+
+    def run(self) -> Report:
+        from demoforge.episodes.store import EpisodeWriter
+
+        names = _names(self.episodes)
+        with EpisodeWriter(self.file) as writer:
+            writer.delete_episodes(names)
+            left = len(writer.summaries())
+        return Report({"deleted": names, "episodes": left}, f"Deleted {', '.join(names)}. Episodes left: {left:,}.")
+
+
+def _names(words: tuple[str, ...]) -> list[str]:
+    if not words:
+        raise DemoforgeError("Name at least one episode, such as demo_3. `demoforge data info --list` shows the names.")
+    return list(dict.fromkeys(f"demo_{word}" if word.isdecimal() else word for word in words))
+
+
+def _counted(counts: Counter) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
