@@ -19,6 +19,12 @@ MAX_WORK = 5_000_000
 Binding = dict[str, str]
 
 
+class Negation(NamedTuple):
+    """The key of the fact that an atom is false."""
+
+    atom: int
+
+
 class Rule(NamedTuple):
     conditions: tuple[int, ...]
     adds: list[int]
@@ -80,7 +86,7 @@ class Grounding:
 
     def _explore(self) -> None:
         """Find the actions, as each atom that becomes possible completes some of their preconditions."""
-        triggers: dict[str, list[tuple[Action, Atom, list[Atom]]]] = defaultdict(list)
+        triggers: dict[str | Atom, list[tuple[Action, Atom, list[Atom]]]] = defaultdict(list)
         seen: set[Atom] = set()
 
         def complete(action: Action, patterns: list[Atom], partial: Binding) -> None:
@@ -93,14 +99,15 @@ class Grounding:
         for action in self.problem.actions:
             patterns = [atom for atom in _required(action.precondition) if atom[0] not in self.free]
             for pattern in patterns:
-                triggers[pattern[0]].append((action, pattern, patterns))
+                is_open = any(term in action.parameters for term in pattern)
+                triggers[pattern[0] if is_open else pattern].append((action, pattern, patterns))
             if not patterns:
                 complete(action, [], {})
         while self._pending:
             atom = self._pending.popleft()
             for position, term in enumerate(atom):
                 self._index[atom[0], position, term].append(atom)
-            for action, pattern, patterns in triggers[atom[0]]:
+            for action, pattern, patterns in triggers[atom[0]] + triggers.get(atom, []):
                 if (partial := self._match(action.parameters, pattern, atom, {})) is not None:
                     complete(action, patterns, partial)
 
@@ -138,7 +145,7 @@ class Grounding:
 
     def _extend(self, binding: Binding, variables: Variables) -> Iterator[Binding]:
         for values in itertools.product(*variables.values()):
-            self._spend()
+            self._spend(1 + len(values) // 4)
             yield binding | dict(zip(variables, values, strict=True)) if values else binding
 
     def _conditions(self, formula: Formula, binding: Binding) -> tuple[int, ...] | None:
@@ -202,9 +209,3 @@ class Grounding:
                 return None
             total += amount
         return total
-
-
-class Negation(NamedTuple):
-    """The key of the fact that an atom is false."""
-
-    atom: int

@@ -9,15 +9,17 @@ from demoforge.planners.symbolic.tables import Tables
 from demoforge.sim.jit import kernel
 
 UNREACHABLE = 2**62
+_MAX_CUT_WORK = 20_000_000
+"""Facts and rules visited by one LM-cut estimate. Stopping early leaves a smaller estimate, which is still safe."""
 
 
 class Relaxation(NamedTuple):
     """The working memory of both estimates."""
 
     distance: np.ndarray
-    """(facts,) the estimated cost of making each fact true."""
+    """(facts,) LM-cut's cost of making each fact true. FF only tells it from `UNREACHABLE`."""
     supporter: np.ndarray
-    """(facts,) the rule that does so, or -1 if it is true already."""
+    """(facts,) the first rule to make each fact true."""
     waiting: np.ndarray
     """(rules,) how many conditions are not reached yet."""
     hardest: np.ndarray
@@ -103,7 +105,7 @@ def landmark_cut(tables: Tables, work: Relaxation, holds: np.ndarray) -> int:
     for action in range(len(cost)):
         cost[action], chosen[action] = tables.cost[action], False
     total = 0
-    while True:
+    for _ in range(1 + _MAX_CUT_WORK // (len(waiting) + len(holds))):
         heap[0, 0] = 0
         for rule in range(len(waiting)):
             waiting[rule] = conditions.start[rule + 1] - conditions.start[rule]
@@ -123,14 +125,14 @@ def landmark_cut(tables: Tables, work: Relaxation, holds: np.ndarray) -> int:
                     hardest[rule] = fact
                     after = reached + cost[tables.owner[rule]]
                     for add in range(adds.start[rule], adds.start[rule + 1]):
-                        added = np.int64(adds.items[add])
+                        added = adds.items[add]
                         if after < distance[added]:
                             distance[added] = after
                             push(heap, after, added, added)
         if distance[tables.goal] == UNREACHABLE:
             return UNREACHABLE
         if distance[tables.goal] == 0:
-            return total
+            break
         size, cheapest = 1, UNREACHABLE
         stack[0], marked[tables.goal] = tables.goal, True
         while size:
@@ -152,3 +154,4 @@ def landmark_cut(tables: Tables, work: Relaxation, holds: np.ndarray) -> int:
         for action in range(len(cost)):
             cost[action] -= cheapest * chosen[action]
             chosen[action] = False
+    return total

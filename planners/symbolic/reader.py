@@ -27,7 +27,7 @@ def _section(definition: Form, keyword: str) -> Form:
     return next((form[1:] for form in definition[1:] if form[0] == keyword), [])
 
 
-def _typed(words: Form) -> Iterator[tuple[Word, list[str]]]:
+def _typed(words: Form) -> Iterator[tuple[Word, Form]]:
     """Each name of `a b - type c - (either one other) d` with its types."""
     names: list[Word] = []
     remaining = iter(words)
@@ -73,7 +73,8 @@ class _Reader:
         self.objects = self.members["object"]
         self.predicates = self.signatures("predicate", _section(domain, ":predicates"))
         self.predicates["="] = [self.objects, self.objects]
-        self.functions = {"total-cost": []} | self.signatures("function", _section(domain, ":functions"))
+        self.functions = self.signatures("function", _section(domain, ":functions"))
+        self.functions.setdefault("total-cost", [])
 
     def types(self) -> dict[str, dict[str, None]]:
         """The objects of each type, those of its subtypes included."""
@@ -82,14 +83,14 @@ class _Reader:
             parents.setdefault(name, set()).add(parent)
             parents.setdefault(parent, {"object"})
         members: dict[str, dict[str, None]] = {kind: {} for kind in parents}
-        declared: dict[str, list[str]] = {}
+        declared: dict[str, Form] = {}
         for name, kinds in _typed(_section(self.domain, ":constants")):
             _declare("constant", name, kinds, declared)
         for name, kinds in _typed(_section(self.instance, ":objects")):
             if declared.get(name) != kinds:
                 _declare("object", name, kinds, declared)
         for each, kinds in declared.items():
-            _find("type", kinds[0], parents)  # type: ignore[arg-type]
+            _find("type", kinds[0], parents)
             pending = ["object", *kinds]
             while pending:
                 if each not in members[kind := pending.pop()]:

@@ -4,13 +4,16 @@ The queues hold steps (a state and an action). The state that a step leads to is
 is taken, since most never are.
 """
 
+import math
 import time
 from typing import NamedTuple
 
 import numpy as np
 
+from demoforge.planners.symbolic.conflicts import goal_conflicts
 from demoforge.planners.symbolic.heap import pop, push
 from demoforge.planners.symbolic.heuristics import UNREACHABLE, Relaxation, landmark_cut, relaxation, relaxed_plan
+from demoforge.planners.symbolic.shortening import shorten
 from demoforge.planners.symbolic.states import apply, fires, unpack
 from demoforge.planners.symbolic.tables import Tables
 from demoforge.sim.errors import DemoforgeError
@@ -18,9 +21,10 @@ from demoforge.sim.jit import kernel, shared
 
 MAX_BYTES = 2**30
 _BOOST = 1000
+"""The extra turns that the preferred queue gets whenever the estimate reaches a new low."""
 _EXHAUSTED, _PAUSED = -1, -2
 _NODE = np.dtype([("step", np.int64), ("cost", np.int64), ("estimate", np.int64), ("hash", np.int64)])
-_COUNTS = np.dtype([(name, np.int64) for name in ("nodes", "indexed", "expansions", "steps", "best", "credit")])
+_COUNTS = np.dtype([(name, np.int64) for name in ("nodes", "indexed", "expansions", "queued", "best", "credit")])
 
 
 class SearchTimeout(DemoforgeError):
@@ -62,8 +66,8 @@ def _locate(states: np.ndarray, slots: np.ndarray, node: int) -> int:
 
 
 @kernel
-def _advance(tables: Tables, work: Relaxation, space: _Space, holds: np.ndarray, optimal: bool, until: int) -> int:
-    """Search until a goal node is found, `until` expansions are made, or an array is full."""
+def _advance(tables: Tables, work: Relaxation, space: _Space, holds: np.ndarray, optimal: bool, steps: int) -> int:
+    """Take up to `steps` steps from the queues, and return the goal node if one is found. A full array pauses it."""
     states, nodes, slots, queue, preferred, _ = space
     counts = space.counts[0]
     stride = len(tables.cost)
@@ -71,10 +75,11 @@ def _advance(tables: Tables, work: Relaxation, space: _Space, holds: np.ndarray,
         _locate(states, slots, counts.indexed)
         counts.indexed += 1
     while queue[0, 0]:
-        if counts.expansions >= until or counts.nodes == len(nodes):
+        if steps <= 0 or counts.nodes == len(nodes):
             return _PAUSED
         if queue[0, 0] + stride >= len(queue) or preferred[0, 0] + stride >= len(preferred):
             return _PAUSED
+        steps -= 1
         prefer = preferred[0, 0] > 0 and counts.credit >= 0
         counts.credit += -1 if prefer else 1
         bound, step = pop(preferred if prefer else queue)
@@ -112,14 +117,14 @@ def _advance(tables: Tables, work: Relaxation, space: _Space, holds: np.ndarray,
         for action in range(stride - 1):
             if fires(tables.conditions, tables.first_rule[action], holds):
                 step = index * stride + action
-                counts.steps += 1
+                counts.queued += 1
                 if optimal:
                     left = max(node.estimate - tables.cost[action], 0)
                     push(queue, cost + tables.cost[action] + left, left, step)
                 else:
-                    push(queue, node.estimate, counts.steps, step)
+                    push(queue, node.estimate, counts.queued, step)
                     if work.chosen[action]:
-                        push(preferred, node.estimate, counts.steps, step)
+                        push(preferred, node.estimate, counts.queued, step)
     return _EXHAUSTED
 
 
@@ -163,13 +168,20 @@ def search(tables: Tables, start: np.ndarray, optimal: bool, expansions: float, 
     counts = space.counts[0]
     counts["best"] = UNREACHABLE
     work, holds = relaxation(tables), np.empty(len(tables.is_atom), np.bool_)
-    per_slice = 1 + (300_000 if optimal else 10_000_000) // (len(tables.owner) + len(holds))
+    steps = 1 + 10_000 // (len(tables.owner) + len(holds))
     _advance(tables, work, space, holds, optimal, 0)  # Compiles, if need be, before the clock starts.
     deadline = time.monotonic() + seconds
+    patience = min(expansions, 1000 if optimal else 20_000)
     while True:
-        node = _advance(tables, work, space, holds, optimal, int(min(counts["expansions"] + per_slice, expansions)))
+        began = time.monotonic()
+        node = _advance(tables, work, space, holds, optimal, math.ceil(min(steps, expansions - counts["expansions"])))
         if node != _PAUSED:
             break
+        steps = min(2 * steps, 10_000) if time.monotonic() - began < 0.02 else (steps + 1) // 2
+        if counts["expansions"] >= patience:
+            patience = math.inf
+            if goal_conflicts(tables, start):
+                return None
         if counts["expansions"] >= expansions:
             raise _timeout(f"made its {expansions:,} expansions")
         if time.monotonic() > deadline:
@@ -177,8 +189,8 @@ def search(tables: Tables, start: np.ndarray, optimal: bool, expansions: float, 
         space = _make_room(space, stride)
     if node == _EXHAUSTED:
         return None
-    plan, steps = [], space.nodes["step"]
+    plan, arrivals = [], space.nodes["step"]
     while node:
-        node, action = divmod(int(steps[node]), stride)
+        node, action = divmod(int(arrivals[node]), stride)
         plan.append(action)
-    return plan[::-1]
+    return plan[::-1] if optimal else shorten(tables, start, plan[::-1])

@@ -70,8 +70,8 @@ def parse(text: str, kind: str, source: str) -> Form:
     try:
         for token in reader.iter_parse():
             if token == "(":
-                unclosed[-1].append(form := [])
-                unclosed.append(form)
+                unclosed.append([])
+                unclosed[-2].append(unclosed[-1])
                 lines.append(token.line)
                 if len(lines) > MAX_DEPTH:
                     raise PddlError(f"{source}, line {token.line}: brackets nest more than {MAX_DEPTH} deep.")

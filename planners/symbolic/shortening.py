@@ -1,0 +1,47 @@
+"""Removes the detours from a greedy plan, by action elimination (Nakhost and Müller, 2010)."""
+
+import numpy as np
+
+from demoforge.planners.symbolic.states import apply, fires, unpack
+from demoforge.planners.symbolic.tables import Tables
+from demoforge.sim.jit import kernel
+
+_MAX_WORK = 10**9
+"""The facts that may be unpacked. The cost grows with the square of a plan's length, so a huge one is done in part."""
+
+
+def shorten(tables: Tables, start: np.ndarray, plan: list[int]) -> list[int]:
+    """Drop each action that the goal can do without, along with the later ones that then no longer apply."""
+    actions = np.array(plan, np.int64)
+    holds = np.empty(len(tables.is_atom), np.bool_)
+    length = _eliminate(tables, start.copy(), actions, np.empty_like(start), np.empty_like(actions), holds)
+    return actions[:length].tolist()
+
+
+@kernel
+def _eliminate(
+    tables: Tables, state: np.ndarray, plan: np.ndarray, trial: np.ndarray, rest: np.ndarray, holds: np.ndarray
+) -> int:
+    """Shorten `plan` in place, and return its new length. The other arrays are overwritten."""
+    length, position, work = len(plan), 0, 0
+    while position < length and work < _MAX_WORK:
+        for word in range(len(state)):
+            trial[word] = state[word]
+        unpack(tables, trial, holds)
+        kept = position
+        for later in range(position + 1, length):
+            if fires(tables.conditions, tables.first_rule[plan[later]], holds):
+                apply(tables, plan[later], trial, holds)
+                unpack(tables, trial, holds)
+                rest[kept] = plan[later]
+                kept += 1
+        work += (length - position) * (len(holds) + tables.first_rule[0])
+        if holds[tables.goal]:
+            length = kept
+            for later in range(position, length):
+                plan[later] = rest[later]
+        else:
+            unpack(tables, state, holds)
+            apply(tables, plan[position], state, holds)
+            position += 1
+    return length

@@ -1,0 +1,154 @@
+"""Random problems with every feature, against an interpreter that follows PDDL's definition and tries every state."""
+
+import heapq
+import itertools
+import random
+
+import pytest
+
+from demoforge.planners.symbolic import SearchTimeout, ground
+
+OBJECTS = {"small": ["a", "b"], "thing": ["a", "b", "c"]}
+ARITY = {"p": 1, "q": 1, "r": 0, "s": 0, "t": 0, "fixed": 2}
+ATOMS = [(name, *terms) for name, arity in ARITY.items() for terms in itertools.product("abc", repeat=arity)]
+
+
+def spell(form):
+    return form if isinstance(form, str) else f"({' '.join(map(spell, form))})"
+
+
+def random_atom(rng, terms, names=tuple(ARITY)):
+    name = rng.choice(names)
+    return (name, *rng.choices(terms, k=ARITY.get(name, 2)))
+
+
+def random_variable(rng):
+    return (rng.choice(["?x", "?y"]), "-", rng.choice(list(OBJECTS)))
+
+
+def random_formula(rng, terms, depth):
+    kind = rng.choice(["atom", "atom", "not", "and", "or", "imply", "forall", "exists"]) if depth else "atom"
+    if kind == "atom":
+        return random_atom(rng, terms, [*ARITY, "="])
+    if kind in ("forall", "exists"):
+        variable = random_variable(rng)
+        return (kind, variable, random_formula(rng, [*terms, variable[0], variable[0]], depth - 1))
+    return (kind, *(random_formula(rng, terms, depth - 1) for _ in range(1 if kind == "not" else 2)))
+
+
+def random_effect(rng, terms, depth):
+    kind = rng.choice(["literal", "literal", "when", "forall"]) if depth else "literal"
+    if kind == "when":
+        return (kind, random_formula(rng, terms, 1), random_effect(rng, terms, depth - 1))
+    if kind == "forall":
+        variable = random_variable(rng)
+        return (kind, variable, random_effect(rng, [*terms, variable[0]], depth - 1))
+    atom = random_atom(rng, terms, "pqrst")
+    return rng.choice([atom, ("not", atom)])
+
+
+def holds(formula, state, binding):
+    match formula:
+        case ("not", inner):
+            return not holds(inner, state, binding)
+        case ("and" | "or" as kind, *parts):
+            return (all if kind == "and" else any)(holds(part, state, binding) for part in parts)
+        case ("imply", premise, conclusion):
+            return not holds(premise, state, binding) or holds(conclusion, state, binding)
+        case ("forall" | "exists" as kind, (variable, _, among), inner):
+            cases = (holds(inner, state, binding | {variable: each}) for each in OBJECTS[among])
+            return (all if kind == "forall" else any)(cases)
+    atom = tuple(binding.get(term, term) for term in formula)
+    return atom[1] == atom[2] if atom[0] == "=" else atom in state
+
+
+def changes(effect, state, binding):
+    match effect:
+        case ("when", condition, inner):
+            return changes(inner, state, binding) if holds(condition, state, binding) else []
+        case ("forall", (variable, _, among), inner):
+            return [change for each in OBJECTS[among] for change in changes(inner, state, binding | {variable: each})]
+        case ("not", atom):
+            return [(False, tuple(binding.get(term, term) for term in atom))]
+    return [(True, tuple(binding.get(term, term) for term in effect))]
+
+
+def changed_predicate(effect):
+    return effect[0] if effect[0] in ARITY else changed_predicate(effect[-1])
+
+
+class RandomProblem:
+    def __init__(self, seed):
+        rng = random.Random(seed)
+        terms = ["?x", "?x", "a"]
+        self.actions = {
+            f"do{index}": (
+                ("and", random_formula(rng, terms, 0 if index % 2 else 3)),
+                [random_effect(rng, terms, 2) for _ in range(3)],
+                rng.choice([0, 0.5, 1, 1, 4]),
+            )
+            for index in range(6)
+        }
+        self.start = frozenset(atom for atom in ATOMS if rng.random() < 0.4)
+        self.goal = ("and", *(random_formula(rng, ["a", "b", "c"], depth) for depth in (0, 1, 2)))
+        actions = [
+            f"(:action {name} :parameters (?x - thing) :precondition {spell(precondition)}\n"
+            f" :effect (and {' '.join(map(spell, effects))} (increase (total-cost) {cost})))"
+            for name, (precondition, effects, cost) in self.actions.items()
+        ]
+        self.domain = f"""(define (domain random) (:requirements :adl) (:types small - thing) (:constants a - small)
+            (:predicates (p ?x) (q ?x) (r) (s) (t) (fixed ?x ?y)) (:functions (total-cost)) {" ".join(actions)})"""
+
+    def text(self, state):
+        return f"""(define (problem random) (:domain random) (:objects b - small c - thing)
+            (:init {" ".join(map(spell, sorted(state)))}) (:goal {spell(self.goal)}) (:metric minimize (total-cost)))"""
+
+    def successors(self, state):
+        for (name, (precondition, effects, cost)), each in itertools.product(self.actions.items(), "abc"):
+            if holds(precondition, state, {"?x": each}):
+                changed = [change for effect in effects for change in changes(effect, state, {"?x": each})]
+                after = state - {atom for _, atom in changed} | {atom for added, atom in changed if added}
+                yield f"({name} {each})", (cost, after)
+
+    def cheapest(self):
+        queue, seen = [(0, self.start)], set()
+        while queue:
+            cost, state = heapq.heappop(queue)
+            if holds(self.goal, state, {}):
+                return cost
+            if state not in seen:
+                seen.add(state)
+                for _, (more, after) in self.successors(state):
+                    heapq.heappush(queue, (cost + more, after))
+        return None
+
+    def replay(self, plan):
+        state, total = self.start, 0
+        for action in plan:
+            cost, state = dict(self.successors(state))[action]
+            total += cost
+        assert holds(self.goal, state, {})
+        return total
+
+
+@pytest.mark.parametrize("any_state", [False, True])
+def test_plans_are_valid_and_optimal_ones_are_cheapest(any_state):
+    lengths = []
+    for seed in range(any_state, 300, 2):
+        problem = RandomProblem(seed)
+        changeable = {changed_predicate(effect) for _, effects, _ in problem.actions.values() for effect in effects}
+        static = {atom for atom in problem.start if atom[0] not in changeable}
+        task = ground(problem.domain, problem.text(static if any_state else problem.start), any_state)
+        state = [spell(atom) for atom in problem.start] if any_state else None
+        cheapest = problem.cheapest()
+        greedy, optimal = task.solve(state), task.solve(state, optimal=True)
+        if cheapest is None:
+            assert greedy is None and optimal is None, seed
+        else:
+            assert problem.replay(greedy) == task.cost(greedy), seed
+            assert problem.replay(optimal) == cheapest, seed
+            if optimal:
+                with pytest.raises(SearchTimeout):
+                    task.solve(state, expansions=1)
+        lengths.append(optimal and len(optimal))
+    assert lengths.count(None) > 10 and sum(length > 1 for length in lengths if length) > 10
