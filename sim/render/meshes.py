@@ -1,0 +1,141 @@
+"""Shapes as triangles, for this renderer or any other. Mesh files are decimated once and cached for the user."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import platformdirs
+
+from demoforge.sim.poses import to_matrix
+from demoforge.sim.task import Shape
+from demoforge.sim.urdf import resolve
+
+FINE, COARSE = 2500, 1000
+"""About how many triangles a mesh file keeps: for stills and films, and for shadows and slow machines."""
+CREASE = np.radians(40)
+"""Faces that meet at a sharper angle keep a visible edge."""
+CACHE_VERSION = 1
+
+
+class Mesh(NamedTuple):
+    vertices: np.ndarray
+    """(V, 9) float32: position, normal and colour."""
+    faces: np.ndarray
+    """(F, 3) uint32, anticlockwise from outside."""
+
+
+def make_mesh(points: np.ndarray, normals: np.ndarray, color: Sequence[float] | np.ndarray, faces: np.ndarray) -> Mesh:
+    columns = np.broadcast_arrays(points, normals, np.asarray(color))
+    return Mesh(np.concatenate(columns, axis=1, dtype=np.float32), faces.astype(np.uint32))
+
+
+def join(meshes: Sequence[Mesh]) -> Mesh:
+    starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)]).tolist()
+    faces = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+    return Mesh(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(faces))
+
+
+def shapes_mesh(shapes: Sequence[Shape], triangles: int = FINE) -> Mesh:
+    """Shapes as one mesh in their body's frame. All but mesh files are white."""
+    placed = []
+    for shape in shapes:
+        vertices, faces = _mesh_file(shape.mesh, triangles) if shape.kind == "mesh" else _unit(shape.kind)
+        rotation = to_matrix(shape.rotation)
+        normals = vertices[:, 3:6] / shape.size @ rotation.T
+        normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+        points = vertices[:, :3] * shape.size @ rotation.T + shape.position
+        mirrored = np.prod(shape.size) < 0
+        placed.append(make_mesh(points, normals, vertices[:, 6:], faces[:, ::-1] if mirrored else faces))
+    return join(placed)
+
+
+def grid_faces(rows: int, columns: int) -> np.ndarray:
+    """Two triangles for each cell of a grid of vertices, listed row after row."""
+    corner = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    return (corner + np.array([0, 1, columns + 1, 0, columns + 1, columns])).reshape(-1, 3)
+
+
+def lathe(outline: np.ndarray, sides: int = 24) -> Mesh:
+    """Turn an outline about z. Its rows, from the bottom up, are a radius and a height, and the normal's two."""
+    angles = np.linspace(0, 2 * np.pi, sides + 1)
+    around = np.stack([np.cos(angles), np.sin(angles), np.ones_like(angles)], axis=1)
+    points, normals = ((outline[:, None, pair] * around).reshape(-1, 3) for pair in ([0, 0, 1], [2, 2, 3]))
+    return make_mesh(points, normals, (1, 1, 1), grid_faces(len(outline), sides + 1))
+
+
+@functools.cache
+def _unit(kind: str) -> Mesh:
+    if kind == "sphere":
+        angles = np.linspace(-np.pi / 2, np.pi / 2, 13)
+        normals = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        return lathe(np.hstack([normals / 2, normals]))
+    if kind == "cylinder":
+        bottom, top = [[0, -0.5, 0, -1], [0.5, -0.5, 0, -1]], [[0.5, 0.5, 0, 1], [0, 0.5, 0, 1]]
+        return lathe(np.array([*bottom, [0.5, -0.5, 1, 0], [0.5, 0.5, 1, 0], *top]))
+    sides = []
+    for normal in np.vstack([np.eye(3), -np.eye(3)]):
+        across = np.roll(normal, 1)
+        corners = np.array([normal + a * across + b * np.cross(normal, across) for b in (-1, 1) for a in (-1, 1)])
+        sides.append(make_mesh(corners / 2, normal, (1, 1, 1), grid_faces(2, 2)))
+    return join(sides)
+
+
+@functools.cache
+def _mesh_file(address: str, triangles: int) -> Mesh:
+    source = resolve(address)
+    key = hashlib.sha256(source.read_bytes()).hexdigest()[:24]
+    cached = platformdirs.user_cache_path("demoforge") / "meshes" / f"{key}-{triangles}-{CACHE_VERSION}.npz"
+    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cached) as arrays:
+        return Mesh(arrays["vertices"], arrays["faces"])
+    mesh = _decimated(source, triangles)
+    # A cache that cannot be written only costs time.
+    with contextlib.suppress(OSError):
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        draft = cached.with_suffix(f".{os.getpid()}.npz")
+        np.savez(draft, vertices=mesh.vertices, faces=mesh.faces)
+        draft.replace(cached)
+    return mesh
+
+
+def _decimated(source: Path, triangles: int) -> Mesh:
+    """Each piece is decimated by itself, which keeps the borders between colours sharp."""
+    import fast_simplification
+    import trimesh
+
+    pieces = [piece for piece in trimesh.load_scene(source).dump() if isinstance(piece, trimesh.Trimesh)]
+    share = triangles / sum(len(piece.faces) for piece in pieces)
+    meshes = []
+    for piece in pieces:
+        color = getattr(piece.visual, "material", piece.visual).main_color[:3] / 255  # type: ignore[union-attr]
+        welded = trimesh.Trimesh(piece.vertices, piece.faces)
+        points, faces = np.asarray(welded.vertices), np.asarray(welded.faces)
+        wanted = max(round(share * len(faces)), triangles // 16)
+        if wanted < len(faces):
+            # In millimetres, since the library's error thresholds are absolute.
+            points, faces = fast_simplification.simplify(points * 1000, faces, target_count=wanted, agg=5)[:2]
+            points = points / 1000
+        meshes.append(_shaded(points, faces, color))
+    return join(meshes)
+
+
+def _shaded(points: np.ndarray, faces: np.ndarray, color: np.ndarray) -> Mesh:
+    """Give each corner the mean normal, by area, of the faces around it that lie within `CREASE` of its own."""
+    from scipy.sparse import csr_array
+
+    corners = points[faces]
+    areas = np.repeat(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), 3, axis=0)
+    flat = areas / np.maximum(np.linalg.norm(areas, axis=1, keepdims=True), 1e-30)
+    at_point = csr_array((np.ones(faces.size), (np.arange(faces.size), faces.ravel())))
+    own, other = (at_point @ at_point.T).nonzero()
+    alike = (flat[own] * flat[other]).sum(axis=1) > np.cos(CREASE)
+    normals = np.zeros_like(areas)
+    np.add.at(normals, own[alike], areas[other[alike]])
+    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    rows, index = np.unique(np.hstack([corners.reshape(-1, 3), normals.round(3)]), axis=0, return_inverse=True)
+    return make_mesh(rows[:, :3], rows[:, 3:], color, index.reshape(-1, 3))
