@@ -4,12 +4,14 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
 from demoforge.launch.command import Report
 from demoforge.sim.errors import DemoforgeError
+
+Names = Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="EPISODE ...")]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Info:
         steps, successes = [each.steps for each in summaries], sum(each.success for each in summaries)
         sources, labels = Counter(each.source for each in summaries), Counter(e.label for e in summaries if e.label)
         lengths = {"min": min(steps), "median": statistics.median(steps), "max": max(steps)} if steps else None
-        values = {
+        values: dict[str, object] = {
             "episodes": len(steps),
             "steps": sum(steps),
             "action_dim": setup.action_dim,
@@ -71,7 +73,7 @@ class Label:
     """The episode file."""
     label: tyro.conf.Positional[Literal["good", "bad", "none"]]
     """The mark; none removes it."""
-    episodes: tyro.conf.Positional[tuple[str, ...]]
+    episodes: Names
     """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
 
     def run(self) -> Report:
@@ -88,7 +90,7 @@ class Delete:
 
     file: tyro.conf.Positional[Path]
     """The episode file."""
-    episodes: tyro.conf.Positional[tuple[str, ...]]
+    episodes: Names
     """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
 
     def run(self) -> Report:
