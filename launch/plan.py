@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
@@ -13,9 +14,9 @@ from demoforge.launch.command import Report, check_range
 class PlanTask:
     """Solve a PDDL problem, and print the plan."""
 
-    domain: tyro.conf.Positional[Path]
+    domain: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DOMAIN")]
     """The PDDL file with the predicates and the actions."""
-    problem: tyro.conf.Positional[Path]
+    problem: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="PROBLEM")]
     """The PDDL file with the objects, the initial state and the goal."""
     optimal: bool = False
     """Find the cheapest plan, which can take far longer."""

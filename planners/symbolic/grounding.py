@@ -5,6 +5,7 @@ Giving each disjunction a fact of its own keeps nested quantifiers from multiply
 """
 
 import itertools
+import math
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from fractions import Fraction
@@ -15,6 +16,8 @@ from demoforge.sim.errors import DemoforgeError
 
 MAX_WORK = 5_000_000
 """The most combinations of objects and literals that grounding looks at, which bounds its time and memory."""
+_ACTION_WORK = 5
+"""What keeping a ground action counts for."""
 
 Binding = dict[str, str]
 
@@ -135,7 +138,9 @@ class Grounding:
             elif atom not in self.possible:
                 return
         if not unbound:
-            yield from self._extend(binding, {name: each for name, each in parameters.items() if name not in binding})
+            rest = {name: objects for name, objects in parameters.items() if name not in binding}
+            self._spend(math.prod(map(len, rest.values())))  # In advance, to refuse a hopeless action at once.
+            yield from self._extend(binding, rest)
             return
         candidates, narrowest = min(unbound, key=lambda entry: len(entry[0]))
         others = [pattern for _, pattern in unbound if pattern is not narrowest]
@@ -182,6 +187,7 @@ class Grounding:
         cost = self._cost(action, binding)
         if precondition is None or cost is None:
             return
+        self._spend(_ACTION_WORK)
         rules: dict[tuple[int, ...], Rule] = {(): Rule(precondition, [], [])}
         for literal, formulas, variables in action.effects:
             for inner in self._extend(binding, variables):
