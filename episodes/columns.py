@@ -83,6 +83,10 @@ def check_episode(episode: Episode, action_dim: int) -> Columns:
     if len(episode.source.encode()) > SOURCE_BYTES or "\0" in episode.source:
         raise refuse(f"needs a source of at most {SOURCE_BYTES} bytes of text")
     check_label(episode.label)
+    if not all(
+        isinstance(text, str) for text in [episode.failure, *(t for skill in episode.skills for t in skill[1:])]
+    ):
+        raise refuse("needs text for its failure and its skills")
     for key in [*episode.obs, *episode.extras]:
         if key in ("", ".") or "/" in key or "\0" in key:
             raise refuse(f"has an array called {key!r}, which HDF5 cannot take as a name")

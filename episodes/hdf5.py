@@ -181,12 +181,13 @@ class Group:
             content = read_at(self.source.stream, address, len(header) + size)
             if content.startswith(header) and len(content) == len(header) + size:
                 return np.ndarray(shape, dtype, bytearray(content[len(header) :]))
-        array = self.array(name)
-        if array.shape != shape or array.dtype != dtype:
-            raise Damaged(f"{self.name}/{name} is {array.dtype} {list(array.shape)}, not {dtype} {list(shape)}")
-        if size <= COMPACT_BYTES:
+        dataset = self.dataset(name)
+        if dataset.shape != shape or dataset.dtype != dtype:
+            raise Damaged(f"{self.name}/{name} is {dataset.dtype} {list(dataset.shape)}, not {dtype} {list(shape)}")
+        array: np.ndarray = dataset[...]
+        if size <= COMPACT_BYTES and dataset.id.get_create_plist().get_layout() == h5d.COMPACT:
             content, marker = read_at(self.source.stream, address, size + 2048), COMPACT_LAYOUT.pack(3, 0, size)
             start = content.find(marker + array.tobytes())
-            if start > 0 and h5d.open(self.id, name.encode()).get_create_plist().get_layout() == h5d.COMPACT:
+            if start > 0:
                 headers[dtype, shape] = content[: start + len(marker)]
         return array

@@ -129,6 +129,7 @@ GOOD = episode(0)
         ({"actors": GOOD.actors + 9}, "actor"),
         ({"seed": -1}, "whole seed"),
         ({"source": "x" * 65}, "at most 64 bytes"),
+        ({"failure": None}, "needs text"),
         ({"label": "fine"}, "Unknown label"),
     ],
 )

@@ -82,7 +82,7 @@ def virtual(group, name, other):
         (lambda group, name, other: group.create_dataset(name, data=np.ones((49, 7), "f4")), r"\[49, 7\], not"),
         (lambda group, name, other: group.create_dataset(name, data=np.ones((7, 50), "f4")), r"\[7, 50\], not"),
         (lambda group, name, other: group.create_dataset(name, data=np.full((50, 7), np.nan, "f4")), "NaN"),
-        (lambda group, name, other: group.create_dataset(name, data=["text"]), "plain numbers"),
+        (lambda group, name, other: group.create_dataset(name, data=["text"]), r"object \[1\], not"),
         (lambda group, name, other: group.create_group(name), "damaged"),
         (lambda group, name, other: group.create_dataset(name, (10**12, 7), "f4"), "claims"),
         (lambda group, name, other: group.create_dataset(name, (10**12, 7), "f4", compression="gzip"), "claims"),

@@ -1,0 +1,118 @@
+"""The episode store's speed, growth and safety, on made-up episodes. It needs Linux or macOS.
+
+python benchmarks/storage.py [speed] [scale] [kills]
+"""
+
+import contextlib
+import io
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+
+from demoforge.episodes.episode import Episode
+from demoforge.episodes.store import EpisodeFile, EpisodeWriter
+
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT))
+
+from tests.episodes.kills import soak  # noqa: E402
+from tests.episodes.synthetic import SETUP, WIDTHS, episode  # noqa: E402
+
+MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
+"""In the unit of `ru_maxrss`."""
+
+
+def milliseconds(work: Callable[[], object], count: int) -> float:
+    """CPU time for each of `count` items, the best of three runs."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times) / count * 1000
+
+
+def write_ours(path: Path, episodes: list[Episode], batch: int) -> None:
+    path.unlink(missing_ok=True)
+    with EpisodeWriter(path, SETUP) as writer:
+        for start in range(0, len(episodes), batch):
+            writer.add(episodes[start : start + batch])
+
+
+def write_plainly(path: Path, episodes: list[Episode]) -> None:
+    """The same arrays as most collectors write them, with no checks, no syncing and no safety."""
+    with h5py.File(path, "w") as file:
+        for number, each in enumerate(episodes):
+            group = file.create_group(f"data/demo_{number}")
+            group.attrs.update(num_samples=len(each), success=each.success, seed=each.seed, source=each.source)
+            arrays = {"actions": each.actions, "rewards": each.rewards, "states": each.states, "actors": each.actors}
+            arrays |= {"dones": each.rewards > 0} | each.extras | {f"obs/{key}": each.obs[key] for key in each.obs}
+            for name, values in arrays.items():
+                group[name] = values
+
+
+def speed(folder: Path) -> None:
+    from robomimic.utils.dataset import ObsUtils, SequenceDataset
+
+    def load_ours() -> object:
+        with EpisodeFile(path) as file:
+            return [file.read(index) for index in range(len(file))]
+
+    def load_theirs() -> object:
+        keys = ["actions", "rewards", "dones"]
+        with contextlib.redirect_stdout(io.StringIO()):
+            ObsUtils.initialize_obs_utils_with_obs_specs({"obs": {"low_dim": list(WIDTHS), "rgb": []}})
+            return SequenceDataset(str(path), list(WIDTHS), keys, hdf5_cache_mode="low_dim", load_next_obs=False)
+
+    path, episodes = folder / "speed.hdf5", [episode(seed) for seed in range(1000)]
+    single = milliseconds(lambda: write_ours(path, episodes[:100], 1), 100)
+    plain = milliseconds(lambda: write_plainly(folder / "plain.hdf5", episodes[:300]), 300)
+    ours = milliseconds(lambda: write_ours(path, episodes, 50), 1000)
+    print(f"add, 50 at a time: {ours:.2f} CPU-ms an episode; plain h5py {plain:.2f} ({plain / ours:.1f}x)")
+    print(f"add, one at a time: {single:.2f} CPU-ms; {path.stat().st_size / 1e6:.0f} kB an episode")
+    ours, theirs = milliseconds(load_ours, 1000), milliseconds(load_theirs, 1000)
+    print(f"load for training: {ours:.2f} CPU-ms an episode; robomimic {theirs:.2f} ({theirs / ours:.1f}x)")
+
+
+def command(*words: object) -> str:
+    """A whole Python command's CPU time, the best of three runs, and its peak memory."""
+    usages = []
+    for _ in range(3):
+        with subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL, cwd=ROOT) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        usages.append(usage)
+    seconds = min(usage.ru_utime + usage.ru_stime for usage in usages)
+    return f"{seconds:.2f} CPU-s, {usages[-1].ru_maxrss / MEGABYTE:.0f} MB"
+
+
+def scale(folder: Path) -> None:
+    path = folder / "scale.hdf5"
+    tiny = "episode(0, 2, obs={'gripper': episode(0, 2).obs['gripper']}, states=None, extras={})"
+    append = f"from tests.episodes.synthetic import *; EpisodeWriter({str(path)!r}, SETUP).add([{tiny}])"
+    batch = [episode(0, 2, obs={"gripper": episode(0, 2).obs["gripper"]}, states=None, extras={})] * 250
+    for held, count in ((0, 10_000), (10_000, 100_000)):
+        with EpisodeWriter(path, SETUP) as writer:
+            for _ in range(held, count, len(batch)):
+                writer.add(batch)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MEGABYTE
+        info = command("-m", "demoforge.launch", "data", "info", path)
+        print(f"{count:,} episodes: writer {peak:.0f} MB; data info {info}; append one {command('-c', append)}")
+
+
+def kills(folder: Path) -> None:
+    print(f"nothing saved was lost after: {dict(soak(folder, 500))}")
+
+
+if __name__ == "__main__":
+    parts = {"kills": kills, "scale": scale, "speed": speed}  # Speed is last, since it imports torch.
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as temporary:
+            parts[name](Path(temporary))
