@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from demoforge.launch.command import Command
+from demoforge.launch.command import FOR_SCRIPT, Command
 from demoforge.sim.errors import DemoforgeError, unknown
 
 COMMANDS = {
@@ -60,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     given = list(sys.argv[1:] if arguments is None else arguments)
     words = [word for word in given if word != "--json"]
+    FOR_SCRIPT.set("--json" in given)
     asked = [word for word in words if word not in ("-h", "--help")]
     if not asked or (len(asked) == 1 and overview_group(asked[0])):
         print(overview(*asked))

@@ -6,6 +6,7 @@ libraries inside `run`, so that `--help` answers at once.
 
 import contextlib
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -17,6 +18,8 @@ from demoforge.sim.errors import DemoforgeError
 Output = Annotated[Path, tyro.conf.arg(aliases=["-o"])]
 OptionalOutput = Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="PATH")]
 Count = Annotated[int, tyro.conf.arg(aliases=["-n"])]
+FOR_SCRIPT = ContextVar("for_script", default=False)
+"""Whether `--json` was given. A command then opens no window that it was not asked for."""
 
 
 @dataclass(frozen=True)

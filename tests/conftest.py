@@ -57,3 +57,15 @@ def spawn():
         return subprocess.Popen([sys.executable, "-m", "demoforge.launch", *map(str, words)], **(pipes | options))
 
     return start
+
+
+@pytest.fixture(scope="session")
+def opengl(require):
+    """For tests that draw."""
+    from demoforge.sim.errors import DemoforgeError
+    from demoforge.sim.render.context import headless_context
+
+    try:
+        headless_context().release()
+    except DemoforgeError as error:
+        require(False, f"OpenGL. {error}")

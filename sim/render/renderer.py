@@ -121,7 +121,7 @@ class Renderer:
         for kind, mesh in (("TABLE", room.table_top), ("BODY", room.table_frame), ("FLOOR", room.floor)):
             self._put(kind, mesh, UNMOVED, 0)
         gl.enable(gl.BLEND)
-        gl.blend_func = gl.SRC_ALPHA, gl.ONE_MINUS_SRC_ALPHA, gl.ZERO, gl.ONE
+        gl.blend_func = gl.SRC_ALPHA, gl.ONE_MINUS_SRC_ALPHA, gl.ZERO, gl.ONE  # type: ignore[assignment]
         for shapes, (position, rotation), color, scale in props:
             self._put("BODY", shapes, np.array([*position, 0, *rotation, *scale, 0, *color], np.float32), COARSE)
         for index in self._clear:
