@@ -93,7 +93,7 @@ class SingleEnv(gymnasium.Env):
 
 
 class BatchedEnv(VectorEnv):
-    """The same episodes as `SyncVectorEnv` over `SingleEnv`, stepped as one batch. It resets on the step after an end."""
+    """The same episodes as `SyncVectorEnv` over `SingleEnv`, as one batch. It resets on the step after an end."""
 
     metadata = SingleEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 

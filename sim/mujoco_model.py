@@ -88,7 +88,7 @@ def _add_arm(spec: mujoco.MjSpec, scene: Scene, arm: int) -> None:
     """Links that are fixed to one another stay separate bodies, unless they have neither mass nor shape."""
     robot, mount, prefix = scene.setup.robot, scene.chain.mounts[arm], f"arm{arm}/"
     root = spec.worldbody.add_body(name=f"arm{arm}", pos=mount[:3], quat=wxyz(mount[3:]))
-    holders = {None: root.add_frame()}
+    holders: dict[str | None, mujoco.MjsFrame] = {None: root.add_frame()}
     for link in scene.links:
         frame = holders[link.parent].add_frame(pos=link.origin[0], quat=wxyz(link.origin[1]))
         if link.joint is None and link.inertia is None and not link.collision:

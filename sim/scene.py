@@ -24,7 +24,7 @@ TABLE = Shape("box", (1.3, 1.6, 0.05), (0.35, 0.0, -0.025))
 FLOOR_HEIGHT = -0.75
 START_JITTER = 0.1
 """Each joint starts uniformly within this many radians of the home posture."""
-START_GAP = 0.02
+START_GAP = 0.005
 """The least gap, in metres, between the circles around two objects at the start."""
 MOST_OBJECTS = 64
 

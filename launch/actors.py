@@ -1,0 +1,24 @@
+"""From an option's value to an actor."""
+
+from pathlib import Path
+
+from demoforge.episodes.actor import Actor
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.setup import Setup
+
+
+def make_actor(spec: str, setup: Setup, size: int) -> Actor:
+    """`spec` is "planner" or a checkpoint's path."""
+    if spec == "planner":
+        from demoforge.planners import Planner
+
+        return Planner(setup, size)
+    import torch
+
+    from demoforge.policies import PolicyActor, load_policy
+
+    torch.set_num_threads(1)
+    policy = load_policy(Path(spec))
+    if difference := policy.setup.difference(setup):
+        raise DemoforgeError(f"The policy {spec} was trained with another {difference}.")
+    return PolicyActor(policy, size)

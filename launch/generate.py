@@ -1,0 +1,134 @@
+"""`demoforge generate`."""
+
+import collections
+import contextlib
+import os
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import tyro
+
+from demoforge.launch.command import Count, Output, Report, check_range, progress
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.setup import ActionMode, Engine, Reward, make_setup
+
+if TYPE_CHECKING:
+    from demoforge.launch.attempts import Attempt, Job
+
+PLANNER_SECONDS = 30
+"""Simulated time for each movable object, after which an attempt of the planner counts as failed."""
+HOPELESS = 500
+"""After this many failures in a row, there is no point in going on."""
+
+
+@dataclass(frozen=True)
+class Generate:
+    """Collect demonstrations with the planner, or with a policy. Run it again to resume or to add more."""
+
+    task: Annotated[str, tyro.conf.Positional]
+    """`demoforge tasks` lists them."""
+    output: Output
+    """The episode file to make or extend."""
+    episodes: Count = 100
+    """How many successes from this source the file should hold in the end."""
+    policy: Path | None = None
+    """Let this policy act instead of the planner."""
+    keep_failures: bool = False
+    """Store failed attempts too, as for offline RL."""
+    robot: str = "panda"
+    engine: Engine = "mujoco"
+    action_mode: ActionMode = "delta"
+    """Tool steps, absolute tool poses, or joint targets."""
+    control_hz: float = 20.0
+    reward: Reward = "sparse"
+    workers: int | None = None
+    """Processes to use: by default one for each core. The planner's episodes do not depend on it."""
+    seed: int = 0
+
+    def run(self) -> Report:
+        from demoforge.episodes.loop import DIVERGED
+        from demoforge.episodes.store import EpisodeWriter
+        from demoforge.launch.attempts import attempts_in_order
+        from demoforge.sim.seeds import episode_seeds
+
+        check_range("-n", self.episodes, 1, 10_000_000)
+        workers = (os.cpu_count() or 1) if self.workers is None else self.workers
+        check_range("--workers", workers, 1, 1024)
+        job, seeds, began = self._job(), episode_seeds("demos", self.seed), time.perf_counter()
+        source, tally = "policy" if self.policy else "planner", Tally()
+        with EpisodeWriter(self.output, job.setup) as writer, progress("Generating", self.episodes) as show:
+            before = sum(each.success and each.source == source for each in writer.summaries())
+            if (used := writer.highest_seed(seeds)) is not None:
+                seeds = range(used + 1, seeds.stop)
+            batches = attempts_in_order(job, seeds, workers, lambda: self.episodes - before - tally.successes)
+            with contextlib.closing(batches):
+                for batch in batches:
+                    kept = [each.episode for each in batch if each.episode.success or self.keep_failures]
+                    writer.add([episode for episode in kept if episode.failure != DIVERGED])
+                    tally.add(batch)
+                    show(before + tally.successes)
+        return tally.report(self.output, before, time.perf_counter() - began, planned=not self.policy)
+
+    def _job(self) -> "Job":
+        from demoforge.launch.attempts import Job
+
+        options = {"engine": self.engine, "action_mode": self.action_mode, "control_hz": self.control_hz}
+        setup = make_setup(self.task, self.robot, reward=self.reward, **options)  # type: ignore[arg-type]
+        if self.policy:
+            from demoforge.policies import load_policy
+
+            return Job(setup, str(self.policy.absolute()), load_policy(self.policy).time_limit)
+        objects = max(sum(body.kind == "movable" for body in setup.task.objects), 1)
+        return Job(setup, "planner", round(PLANNER_SECONDS * objects * setup.control_hz))
+
+
+class Tally:
+    """What became of this run's attempts, in memory that does not grow with their number."""
+
+    def __init__(self) -> None:
+        self.attempts = self.first_tries = self.with_contact = self.failed_in_a_row = 0
+        self.lengths, self.failures = collections.Counter[int](), collections.Counter[str]()
+
+    @property
+    def successes(self) -> int:
+        return self.lengths.total()
+
+    def add(self, batch: "list[Attempt]") -> None:
+        for episode, first_try, touched in batch:
+            self.attempts += 1
+            self.first_tries += first_try and episode.success
+            self.with_contact += bool(touched)
+            self.failed_in_a_row = 0 if episode.success else self.failed_in_a_row + 1
+            if episode.success:
+                self.lengths[len(episode)] += 1
+            else:
+                self.failures[episode.failure] += 1
+        if self.failed_in_a_row >= HOPELESS:
+            reason = self.failures.most_common(1)[0][0]
+            raise DemoforgeError(f"{HOPELESS} attempts in a row failed, mostly thus: {reason}. What was saved is kept.")
+
+    def report(self, output: Path, before: int, seconds: float, planned: bool) -> Report:
+        values = {
+            "file": str(output),
+            "episodes": before + self.successes,
+            "added": self.successes,
+            "attempts": self.attempts,
+            "failures": dict(self.failures),
+            "first_try_grasps": self.first_tries if planned else None,
+            "unintended_contacts": self.with_contact if planned else None,
+            "median_length": statistics.median(self.lengths.elements()) if self.successes else None,
+            "seconds": seconds,
+        }
+        if not self.attempts:
+            return Report(values, f"{output} already holds {before:,} demos from this source. Raise -n to add more.")
+        lines = [
+            f"Added {self.successes:,} demos from {self.attempts:,} attempts in {seconds:.1f} s "
+            f"(median length {values['median_length']:g} steps). {output} now holds {before + self.successes:,}."
+        ]
+        if planned:
+            lines.append(f"{self.first_tries:,} grasped at the first try; {self.with_contact:,} had an unintended contact.")
+        lines += [f"{count:,} failed: {reason}." for reason, count in self.failures.most_common()]
+        return Report(values, "\n".join(lines))
