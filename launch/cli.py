@@ -5,22 +5,27 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from demoforge.launch.command import FOR_SCRIPT, Command
 from demoforge.sim.errors import DemoforgeError, unknown
 
 COMMANDS = {
     "quickstart": ("quickstart:Quickstart", "make demos, train a policy and watch it"),
+    "teleop": ("teleop:Teleop", "record demos with keyboard, mouse or gamepad"),
     "generate": ("generate:Generate", "collect demos with the planner or a policy"),
     "replay": ("replay:Replay", "review, check or film recorded episodes"),
     "train": ("train:Train", "learn a policy from demos"),
+    "finetune": ("finetune:Finetune", "improve a policy with demo-augmented RL"),
     "eval": ("evaluate:Eval", "score a policy on unseen starts"),
     "data info": ("data:Info", "summarise an episode file"),
     "data label": ("data:Label", "mark episodes as good or bad"),
     "data delete": ("data:Delete", "remove episodes from a file"),
+    "plan motion": ("plan_motion:PlanMotion", "plan collision-free arm motions"),
     "plan task": ("plan:PlanTask", "solve a PDDL problem"),
     "run": ("run:Run", "run the commands of a launch file"),
     "tasks": ("tasks:Tasks", "list the tasks"),
+    "devices": ("devices:Devices", "list and test keyboard, mouse and gamepads"),
     "doctor": ("doctor:Doctor", "check this machine"),
 }
 """Each command's `module:Class` under `launch`, and its line in the overview."""
@@ -33,16 +38,20 @@ def overview(prefix: str = "") -> str:
     )
 
 
+def command_class(name: str) -> Any:
+    module, attribute = COMMANDS[name][0].split(":")
+    return getattr(importlib.import_module(f"demoforge.launch.{module}"), attribute)
+
+
 def parse(words: Sequence[str]) -> Command:
     """The command that a command line asks for, with its options filled in."""
     import tyro
 
-    name = " ".join(words[:2]) if overview_group(words[0]) else words[0]
+    name = " ".join(words[:2]) if is_group(words[0]) else words[0]
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    module, attribute = COMMANDS[name][0].split(":")
     command: Command = tyro.cli(
-        getattr(importlib.import_module(f"demoforge.launch.{module}"), attribute),
+        command_class(name),
         args=words[len(name.split()) :],
         prog=f"demoforge {name} [--json]",
         config=(tyro.conf.FlagCreatePairsOff,),
@@ -50,7 +59,7 @@ def parse(words: Sequence[str]) -> Command:
     return command
 
 
-def overview_group(word: str) -> bool:
+def is_group(word: str) -> bool:
     """Whether a word, such as `data`, only leads to further commands."""
     return any(name.startswith(f"{word} ") for name in COMMANDS)
 
@@ -62,13 +71,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = [word for word in given if word != "--json"]
     FOR_SCRIPT.set("--json" in given)
     asked = [word for word in words if word not in ("-h", "--help")]
-    if not asked or (len(asked) == 1 and overview_group(asked[0])):
-        print(overview(*asked))
-        return 0
     try:
+        if not asked or (len(asked) == 1 and is_group(asked[0])):
+            print(overview(*asked))
+            return 0
         report = parse(words).run()
+        print(json.dumps(report.values, default=str) if "--json" in given else report.text)
     except DemoforgeError as error:
         print(f"demoforge: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
         return 1
     except OSError as error:
         print(f"demoforge: {error.filename or 'system error'}: {error.strerror or error}.", file=sys.stderr)
@@ -76,5 +88,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("demoforge: interrupted. What was saved is kept.", file=sys.stderr)
         return 130
-    print(json.dumps(report.values, default=str) if "--json" in given else report.text)
     return 0 if report.ok else 1

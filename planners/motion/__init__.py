@@ -1,10 +1,41 @@
 """Collision checking, inverse kinematics and motion planning. docs/motion-planning.md is the guide."""
 
+from demoforge.planners.motion.goals import ToolGoal
 from demoforge.planners.motion.ik import solve_ik
 from demoforge.planners.motion.model import Held, SphereModel
 from demoforge.planners.motion.obstacles import Obstacles
+from demoforge.planners.motion.ompl_planner import Ompl
+from demoforge.planners.motion.planners import Anytime, RRTConnect
+from demoforge.planners.motion.planning import Motion, get_planner, plan, plan_straight
+from demoforge.planners.motion.query import Planner, Query, path_length
+from demoforge.planners.motion.roadmap import Roadmap
 from demoforge.planners.motion.rrt import rrt_connect
 from demoforge.planners.motion.simplify import shortcut
 from demoforge.planners.motion.space import Space
+from demoforge.planners.motion.timing import Trajectory, time_path
+from demoforge.planners.motion.upright import Upright
 
-__all__ = ["Held", "Obstacles", "Space", "SphereModel", "rrt_connect", "shortcut", "solve_ik"]
+__all__ = [
+    "Anytime",
+    "Held",
+    "Motion",
+    "Obstacles",
+    "Ompl",
+    "Planner",
+    "Query",
+    "RRTConnect",
+    "Roadmap",
+    "Space",
+    "SphereModel",
+    "ToolGoal",
+    "Trajectory",
+    "Upright",
+    "get_planner",
+    "path_length",
+    "plan",
+    "plan_straight",
+    "rrt_connect",
+    "shortcut",
+    "solve_ik",
+    "time_path",
+]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import platformdirs
 
-VERSION = 1
+VERSION = 2
 """Raise it when the fit or its layout changes."""
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from demoforge.planners.motion.hulls import hulls_on_link, hulls_on_solid
 from demoforge.planners.motion.lanes import (
     EVERY_LANE,
     LANES,
@@ -11,6 +12,7 @@ from demoforge.planners.motion.lanes import (
     first_lane,
     greatest,
     inlined,
+    integer,
     larger,
     lean,
     lean_kernel,
@@ -18,10 +20,11 @@ from demoforge.planners.motion.lanes import (
     load,
     root,
     rounded,
+    single,
     spread,
     store,
 )
-from demoforge.planners.motion.world import World
+from demoforge.planners.motion.world import Exact, World
 from demoforge.sim.poses import Numbers, add, compose, invert, multiply, rotate, scale, subtract, transform
 
 
@@ -63,7 +66,8 @@ def _turn(axis: Lanes, angle: Lanes) -> Lanes:
 
 
 @inlined
-def _place_links(world: World) -> None:
+def place_links(world: World) -> None:
+    """Fill `world.frames` from `world.joints`."""
     frames = world.frames
     for index in range(len(world.links)):
         link = world.links[index]
@@ -75,7 +79,7 @@ def _place_links(world: World) -> None:
             else:
                 rotation = multiply(rotation, _turn(axis, amount))
         if link.parent >= 0:
-            position, rotation = compose(_frame(frames, np.int64(link.parent)), (position, rotation))
+            position, rotation = compose(_frame(frames, integer(link.parent)), (position, rotation))
         centre = transform((position, rotation), _spread_vector(world.nodes[max(link.root, 0)].centre))
         for row, value in enumerate(position + rotation + centre):
             store(frames, 10 * index + row, value)
@@ -101,32 +105,34 @@ def _nearby_solids(bounds: np.ndarray, block: int, low: Numbers, high: Numbers) 
 
 
 @inlined
-def _clear_of_solid(world: World, link: int, solid: np.record, free: int, needed: int) -> int:
+def _spheres_on_solid(world: World, link: int, solid: np.record, padding: float, lanes: int, enough: int) -> int:
+    """Those of the `lanes` in which a link's spheres touch a solid. It stops at a hit in any lane of `enough`."""
     frame = compose(_spread_pose(solid.inverse), _frame(world.frames, link))
-    index = np.int64(world.links[link].root)
+    index, clear = integer(world.links[link].root), lanes
     end = index + world.nodes[index].size
     while index < end:
         node = world.nodes[index]
-        reach = node.radius + solid.rounding
-        hits = free & (_squared_distance(solid, transform(frame, _spread_vector(node.centre))) < reach * reach)
+        reach = node.radius + solid.rounding + padding
+        hits = clear & (_squared_distance(solid, transform(frame, _spread_vector(node.centre))) < reach * reach)
         if hits and node.size == 1:
-            free &= ~hits
-            if hits & needed:
+            clear &= ~hits
+            if hits & enough or not clear:
                 break
         index += 1 if hits else node.size
-    return free
+    return lanes & ~clear
 
 
 @inlined
-def _clear_of_link(world: World, first: int, second: int, free: int, needed: int) -> int:
+def _spheres_on_link(world: World, first: int, second: int, padding: float, lanes: int, enough: int) -> int:
+    """The same for two links' spheres."""
     frame = compose(invert(_frame(world.frames, first)), _frame(world.frames, second))
     nodes, stack = world.nodes, world.stack
-    a, b, depth = np.int64(world.links[first].root), np.int64(world.links[second].root), 0
+    a, b, depth, clear = integer(world.links[first].root), integer(world.links[second].root), 0, lanes
     while True:
         one, other = nodes[a], nodes[b]
         gap = subtract(transform(frame, _spread_vector(other.centre)), _spread_vector(one.centre))
-        reach = one.radius + other.radius
-        hits = free & (_squared(gap) < reach * reach)
+        reach = one.radius + other.radius + padding
+        hits = clear & (_squared(gap) < reach * reach)
         if hits and one.size + other.size > 2:
             if other.size == 1 or (one.size > 1 and one.radius > other.radius):
                 a += 1
@@ -136,44 +142,73 @@ def _clear_of_link(world: World, first: int, second: int, free: int, needed: int
                 stack[depth, 0], stack[depth, 1] = a, b + nodes[b].size
             depth += 1
             continue
-        free &= ~hits
-        if depth == 0 or hits & needed:
-            return free
+        clear &= ~hits
+        if depth == 0 or hits & enough or not clear:
+            return lanes & ~clear
         depth -= 1
         a, b = stack[depth, 0], stack[depth, 1]
 
 
+@inlined
+def _within_cones(world: World, exact: Exact) -> int:
+    within = integer(EVERY_LANE)
+    for index in range(len(exact.cones)):
+        cone = exact.cones[index]
+        axis = rotate(_frame(world.frames, cone.link)[1], _spread_vector(cone.axis))
+        slack = cone.chord - exact.padding[len(world.links) + len(world.pairs) + index]
+        within &= root(_squared(subtract(axis, _spread_vector(cone.direction)))) < slack
+    return within
+
+
 @lean
-def free_lanes(world: World, needed: int) -> int:
-    """A bit for each configuration in `world.joints` that is free, or 0 once any of the `needed` lanes is not."""
-    _place_links(world)
+def free_lanes(world: World, exact: Exact | None, needed: int) -> int:
+    """A bit for each configuration in `world.joints` that is free, or 0 once any of the `needed` lanes is not.
+
+    With `exact`, the convex hulls decide wherever the spheres touch, and each check demands its padding.
+    """
+    place_links(world)
     links, nodes, frames = world.links, world.nodes, world.frames
-    free = np.int64(EVERY_LANE)
+    free, enough, padding = integer(EVERY_LANE), needed, single(0)
+    if exact is not None:
+        free, enough = _within_cones(world, exact), 0
     for link in range(len(links) - 1, -1, -1):  # The far end of an arm is the likeliest to hit something.
         if not links[link].moves:
             continue
-        (x, y, z), radius = _centre(frames, link), nodes[links[link].root].radius
+        if exact is not None:
+            padding = exact.padding[link]
+        (x, y, z), radius = _centre(frames, link), nodes[links[link].root].radius + padding
         low = (least(x) - radius, least(y) - radius, least(z) - radius)
         high = (greatest(x) + radius, greatest(y) + radius, greatest(z) + radius)
         for block in range(len(world.bounds) // 6):
             nearby = _nearby_solids(world.bounds, block, low, high)
             while nearby:
-                free = _clear_of_solid(world, link, world.solids[LANES * block + first_lane(nearby)], free, needed)
-                if needed & ~free:
+                solid = world.solids[LANES * block + first_lane(nearby)]
+                hits = _spheres_on_solid(world, link, solid, padding, free, enough)
+                if exact is not None:
+                    hits = hits and hulls_on_solid(frames, exact, link, solid, padding, hits, needed)
+                free &= ~hits
+                if needed & ~free or not free:
                     return 0
                 nearby &= nearby - 1
     for pair in range(len(world.pairs)):
         first, second = world.pairs[pair, 0], world.pairs[pair, 1]
-        reach = nodes[links[first].root].radius + nodes[links[second].root].radius
+        if exact is not None:
+            padding = exact.padding[len(links) + pair]
+        reach = nodes[links[first].root].radius + nodes[links[second].root].radius + padding
         if free & (_squared(subtract(_centre(frames, first), _centre(frames, second))) < reach * reach):
-            free = _clear_of_link(world, first, second, free, needed)
+            hits = _spheres_on_link(world, first, second, padding, free, enough)
+            if exact is not None:
+                hits = hits and hulls_on_link(frames, exact, first, second, padding, hits, needed)
+            free &= ~hits
             if needed & ~free:
                 return 0
-    return free
+    return 0 if needed & ~free else free
 
 
 @lean_kernel
-def check_all(world: World, limits: np.ndarray, configurations: np.ndarray, valid: np.ndarray) -> None:
+def check_all(
+    world: World, exact: Exact | None, limits: np.ndarray, configurations: np.ndarray, valid: np.ndarray
+) -> None:
     """Fill `valid` (N,) for `configurations` (N, D). One outside the (2, D) `limits`, or not a number, is invalid."""
     count, width = configurations.shape
     for first in range(0, count, LANES):
@@ -185,6 +220,6 @@ def check_all(world: World, limits: np.ndarray, configurations: np.ndarray, vali
                     within &= ~(1 << lane)
                     value = 0.0
                 world.joints[joint, lane] = value
-        free = within & free_lanes(world, np.int64(0))
+        free = within & free_lanes(world, exact, integer(0))
         for lane in range(min(LANES, count - first)):
             valid[first + lane] = free >> lane & 1

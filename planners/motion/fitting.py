@@ -14,6 +14,7 @@ from demoforge.sim.urdf import resolve
 CANDIDATES = 1000
 """How many spheres a shape's cover is chosen from."""
 CYLINDER_SIDES = 32
+_NEIGHBOURS = np.array(list(itertools.product((-0.5, 0.0, 0.5), repeat=3)))
 
 
 def fit_cover(shapes: Sequence[Shape], excess: float) -> Cover:
@@ -22,11 +23,11 @@ def fit_cover(shapes: Sequence[Shape], excess: float) -> Cover:
     for piece, shape in enumerate(shapes):
         points = _corners(shape) @ to_matrix(shape.rotation).T + shape.position
         if shape.kind == "sphere":
-            spheres = np.array([[*shape.position, shape.size[0] / 2, shape.size[0] / 2]])
+            spheres = np.array([[*shape.position, shape.size[0] / 2]])
         else:
             hull = ConvexHull(points)
             points, spheres = points[hull.vertices], _cover_hull(hull, excess)
-        leaves.append(np.column_stack([spheres, np.full(len(spheres), piece)]))
+        leaves.append(spheres)
         corners.append(points)
         owners += [piece] * len(points)
     rounding = [shape.size[0] / 2 if shape.kind == "sphere" else 0.0 for shape in shapes]
@@ -51,7 +52,7 @@ def _corners(shape: Shape) -> np.ndarray:
 
 
 def _cover_hull(hull: ConvexHull, excess: float) -> np.ndarray:
-    """Rows of centre, radius and inner radius, by greedy set cover.
+    """Rows of centre and radius, by greedy set cover.
 
     The surface is cut into small triangles. One counts as covered when a single sphere holds its three corners, so
     no gap is left between samples. Points drawn from the inside are covered too.
@@ -85,8 +86,7 @@ def _cover_hull(hull: ConvexHull, excess: float) -> np.ndarray:
             left &= ~taken
         patches = patches[left]
         centres = patches[:CANDIDATES].mean(axis=1)
-    inner = depth(np.array(chosen))
-    return np.column_stack([chosen, inner + excess, inner])
+    return np.column_stack([chosen, depth(np.array(chosen)) + excess])
 
 
 def _holds(centres: np.ndarray, radii: np.ndarray, patches: np.ndarray) -> np.ndarray:
@@ -111,10 +111,10 @@ def _subdivide(triangles: np.ndarray, longest: float) -> np.ndarray:
 
 
 def _tree(leaves: np.ndarray) -> list[tuple]:
-    """A binary tree in depth-first order, over rows of centre, radius, inner radius and piece."""
+    """A binary tree in depth-first order, over rows of centre and radius."""
     centres, radii = leaves[:, :3], leaves[:, 3]
     if len(leaves) == 1:
-        return [(centres[0], radii[0], leaves[0, 4], 1, leaves[0, 5])]
+        return [(centres[0], radii[0], 1)]
     tries = centres.mean(axis=0) + np.zeros((1, 3))
     for shrink in (0.5, 0.2, 0.08, 0.03):
         tries = tries[0] + shrink * np.ptp(centres, axis=0).max() * _NEIGHBOURS
@@ -125,7 +125,4 @@ def _tree(leaves: np.ndarray) -> list[tuple]:
     order = np.argsort(along)
     split = int(np.clip((along < (along.min() + along.max()) / 2).sum(), 1, len(leaves) - 1))
     below = _tree(leaves[order[:split]]) + _tree(leaves[order[split:]])
-    return [(tries[0], reaches.min() + 1e-7, 0.0, len(below) + 1, -1), *below]
-
-
-_NEIGHBOURS = np.array(list(itertools.product((-0.5, 0.0, 0.5), repeat=3)))
+    return [(tries[0], reaches.min() + 1e-7, len(below) + 1), *below]

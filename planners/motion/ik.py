@@ -15,18 +15,21 @@ STRIDE = 0.04
 MOST_STEPS = 150
 
 
-def solve_ik(chain: Chain, arm: int, goal: Pose, start: np.ndarray) -> np.ndarray | None:
-    """One arm's joints (J,) that put its tool at `goal`, or None if moving it straight there from `start` fails."""
+def solve_ik(chain: Chain, arm: int, goal: Pose, start: np.ndarray, pull: float = POSTURE_PULL) -> np.ndarray | None:
+    """One arm's joints (J,) that put its tool at `goal`, or None if moving it straight there from `start` fails.
+
+    `pull` draws a redundant elbow toward the home posture, by default as the controller does.
+    """
     joints = np.array(start, dtype=float)
     if joints.shape != chain.home.shape or not 0 <= arm < len(chain.mounts):
         raise DemoforgeError(
             f"Give the {len(chain.home)} joints of one of the {len(chain.mounts)} arms, and its index."
         )
-    return joints if _approach(chain, arm, flat(goal).astype(float), joints) else None
+    return joints if _approach(chain, arm, flat(goal).astype(float), joints, float(pull)) else None
 
 
 @kernel
-def _approach(chain: Chain, arm: int, numbers: np.ndarray, joints: np.ndarray) -> bool:
+def _approach(chain: Chain, arm: int, numbers: np.ndarray, joints: np.ndarray, pull: float) -> bool:
     goal = read_pose(numbers, 0)
     for _ in range(MOST_STEPS):
         position, rotation = tool_pose(chain, arm, joints)
@@ -36,5 +39,5 @@ def _approach(chain: Chain, arm: int, numbers: np.ndarray, joints: np.ndarray) -
             return True
         share = min(1.0, STRIDE / effort)
         waypoint = (add(position, scale(shift, share)), multiply(from_rotvec(scale(turn, share)), rotation))
-        step_toward(chain, arm, joints, waypoint, POSTURE_PULL * effort * share)
+        step_toward(chain, arm, joints, waypoint, pull * effort * share)
     return False

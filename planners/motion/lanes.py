@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
@@ -19,26 +20,29 @@ LANES = 8
 EVERY_LANE = (1 << LANES) - 1
 Lanes = Any
 """In annotations, a value of this type."""
+integer: Any = np.int64
+"""Numba compiles a function anew for each kind of integer and each constant that it is given. This avoids that."""
+single: Any = np.float32
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 # Counting references to the arrays that a call passes costs more than a collision test.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def lean_kernel(function: F) -> F:
     """A cached kernel that allocates nothing. It keeps the GIL, so threads may share its scratch arrays."""
-    return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def lean(function: F) -> F:
     """A function that only kernels call, and that allocates nothing."""
-    return cast(F, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """A `lean` function that becomes part of each caller."""
-    return cast(F, register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 class _LanesType(types.Type):
@@ -121,19 +125,23 @@ _define(least, types.float32, _llvm("vector.reduce.fmin", ir.FloatType()))
 _define(greatest, types.float32, _llvm("vector.reduce.fmax", ir.FloatType()))
 
 
+_intrinsic: Callable[..., Any] = intrinsic
+"""Callers leave out an intrinsic's first parameter, which a type checker cannot know."""
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, row = signature.args[0], context.cast(builder, values[1], signature.args[1], types.intp)
     data = context.make_array(kind)(context, builder, values[0]).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, row: Any) -> Any:
     """One row of a contiguous (rows, LANES) float32 array."""
     return _LANES(array, row), lambda context, builder, *call: builder.load(_address(context, builder, *call), align=4)
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
@@ -141,19 +149,19 @@ def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     return types.none(array, row, value), emit
 
 
-@intrinsic
+@_intrinsic
 def spread(typing: Any, number: Any) -> Any:
     """The same number in every lane."""
     return _LANES(number), lambda context, builder, _, values: _widen(context, builder, values[0], number)
 
 
-@intrinsic
+@_intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0, 1, 2 and so on."""
     return _LANES(), lambda *_: _VECTOR([float(lane) for lane in range(LANES)])
 
 
-@intrinsic
+@_intrinsic
 def first_lane(typing: Any, bits: Any) -> Any:
     """The number of the lowest bit that is set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(0))

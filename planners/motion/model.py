@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoforge.planners.motion.assembly import Assembly, Part
 from demoforge.planners.motion.cache import cached
 from demoforge.planners.motion.lanes import LANES
 from demoforge.planners.motion.obstacles import Obstacles
@@ -33,39 +34,6 @@ class Held(NamedTuple):
     arm: int = 0
 
 
-class Part(NamedTuple):
-    """A link that has a joint or a shape, or a held body."""
-
-    name: str
-    arm: int
-    parent: int
-    """Its index among the parts, or -1 for the base frame."""
-    origin: Pose
-    cover: Cover | None
-    joint: int = -1
-    axis: tuple[float, float, float] = (0.0, 0.0, 1.0)
-    sliding: bool = False
-    moves: bool = True
-    gripper: bool = True
-
-
-class Assembly:
-    """Parts, and the pairs of them to check, as the arrays of a `World`."""
-
-    def __init__(self, parts: list[Part], pairs: list[tuple[int, int]]) -> None:
-        self.parts = parts
-        self.pairs = np.array(pairs, dtype=np.int64).reshape(-1, 2)
-        self.nodes = np.concatenate([part.cover.nodes for part in parts if part.cover])
-        self.links = np.zeros(len(parts), dtype=LINK)
-        first = 0
-        for index, part in enumerate(parts):
-            root, moves = (first, part.moves) if part.cover else (-1, False)
-            self.links[index] = (flat(part.origin), part.axis, part.parent, part.joint, root, part.sliding, moves)
-            first += len(part.cover.nodes) if part.cover else 0
-        self.frames = np.empty((10 * len(parts), LANES), dtype=np.float32)
-        self.stack = np.empty((len(self.nodes), 2), dtype=np.int64)
-
-
 class SphereModel:
     """One arm at each mount. The first use of a robot fits its spheres, which takes seconds; they are then cached."""
 
@@ -78,7 +46,8 @@ class SphereModel:
         self._finger_ranges = [(joints[name].lower, joints[name].upper) for name in robot.fingers]
         self._parts: list[Part] = []
         self._pairs: list[tuple[int, int]] = []
-        self._tools: list[tuple[int, Pose]] = []
+        self.tools: list[tuple[int, Pose]] = []
+        """For each arm, the part that carries its tool, and the tool's pose in that part."""
         key = f"{links} {robot.tool} {robot.fingers} {importlib.metadata.version('example-robot-data')}"
         touching, *arrays = cached(key, lambda: _fit_robot(robot))
         shaped = [link.name for link in links if link.collision]
@@ -86,7 +55,7 @@ class SphereModel:
         for arm, mount in enumerate(mounts):
             places = self._add_arm(arm, mount, covers)
             self._pairs += [(places[links[a].name][0], places[links[b].name][0]) for a, b in touching]
-            self._tools.append(places[robot.tool])
+            self.tools.append(places[robot.tool])
         for (a, one), (b, other) in itertools.combinations(enumerate(self._parts), 2):
             if one.arm != other.arm and one.cover and other.cover and (one.moves or other.moves):
                 self._pairs.append((a, b))
@@ -113,16 +82,17 @@ class SphereModel:
         if holds:
             links = links.view(np.uint8).copy().view(LINK)  # Copying field by field takes ten times as long.
             for index, hold in enumerate(holds, len(self._parts)):
-                links["origin"][index] = flat(compose(self._tools[hold.arm][1], hold.grip))
+                links["origin"][index] = flat(compose(self.tools[hold.arm][1], hold.grip))
         solids, bounds = obstacles.place(poses, [*ignore, *(hold.body for hold in holds)], margin)
-        gaps = list(opening) if isinstance(opening, Sequence | np.ndarray) else [opening] * len(self._tools)
-        if len(gaps) != len(self._tools) or not abs(sum(gaps)) < np.inf:
+        gaps = list(opening) if isinstance(opening, Sequence | np.ndarray) else [opening] * len(self.tools)
+        if len(gaps) != len(self.tools) or not abs(sum(gaps)) < np.inf:
             raise DemoforgeError(f"The opening must be a number of metres, or one for each arm, not {opening}.")
-        fingers = [[low + (high - low) * gap / self.robot.opening] for gap in gaps for low, high in self._finger_ranges]
+        shares = [min(max(gap / self.robot.opening, 0.0), 1.0) for gap in gaps]
+        fingers = [[low + (high - low) * share] for share in shares for low, high in self._finger_ranges]
         joints = np.empty((self.limits.shape[1] + len(fingers), LANES), dtype=np.float32)
         joints[self.limits.shape[1] :] = fingers
         world = World(links, assembly.nodes, assembly.pairs, solids, bounds, joints, assembly.frames, assembly.stack)
-        return Space(self, world)
+        return Space(self, assembly, world)
 
     def _add_arm(self, arm: int, mount: Mount, covers: dict[str, Cover]) -> dict[str | None, tuple[int, Pose]]:
         """Returns, for each link, the part that carries it and its pose in that part."""
@@ -138,21 +108,20 @@ class SphereModel:
             places[link.name] = (len(self._parts), IDENTITY) if joint or link.collision else (parent, origin)
             if joint or link.collision:
                 moves = bool(joint) or (parent >= 0 and self._parts[parent].moves)
-                motion = (rows[joint.name], joint.axis, joint.sliding) if joint else (-1, (0.0, 0.0, 1.0), False)
-                cover = covers.get(link.name)
-                self._parts.append(Part(link.name, arm, parent, origin, cover, *motion, moves, link.name in gripper))
+                row, cover = rows[joint.name] if joint else -1, covers.get(link.name)
+                self._parts.append(Part(link.name, arm, parent, origin, cover, joint, row, moves, link.name in gripper))
         return places
 
     def _assemble_anew(self, obstacles: Obstacles | None, holds: tuple[tuple[int, int], ...]) -> Assembly:
         parts, pairs = list(self._parts), list(self._pairs)
         for body, arm in holds:
-            if not (obstacles and (shapes := obstacles.shapes_of(body)) and 0 <= arm < len(self._tools)):
+            if not (obstacles and (shapes := obstacles.shapes_of(body)) and 0 <= arm < len(self.tools)):
                 raise DemoforgeError(f"Arm {arm} cannot hold body {body}: there is no such arm, or no shape of it.")
             others = [i for i, part in enumerate(parts) if part.cover and not (part.gripper and part.arm == arm)]
             pairs += [(other, len(parts)) for other in others]
             cover = Cover(*cached(repr(shapes), functools.partial(_fit_held, shapes)))
-            parts.append(Part(f"held body {body}", arm, self._tools[arm][0], IDENTITY, cover))
-        return Assembly(parts, pairs)
+            parts.append(Part(f"held body {body}", arm, self.tools[arm][0], IDENTITY, cover))
+        return Assembly(parts, pairs, self.limits.shape[1])
 
 
 def _gripper_links(robot: Robot) -> dict[str, float]:

@@ -1,20 +1,24 @@
 """RRT-Connect (Kuffner and LaValle, 2000), with balanced trees and dynamic domains (Yershova et al., 2005)."""
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
 
 from demoforge.planners.motion.edges import blend, copy, distance, edge_is_free, random_state, uniform
-from demoforge.planners.motion.lanes import LANES, first_lane, inlined, lean, lean_kernel, least, load, spread
+from demoforge.planners.motion.lanes import LANES, first_lane, inlined, integer, lean, lean_kernel, least, load, spread
 from demoforge.planners.motion.space import Space
-from demoforge.planners.motion.world import World
+from demoforge.planners.motion.upright import keep_upright
+from demoforge.planners.motion.world import Exact, World
 
-STEP = 1.0
+STEP, UPRIGHT_STEP = 1.0, 0.4
 """The longest edge of a tree, in radians."""
 DOMAIN = 4.0
 """A node that has failed to grow ignores samples farther away than this many radians."""
-MOST_NODES = 1 << 15
+MOST_NODES = 1 << 16
+BURST = 500
+"""Iterations between looks at the clock and at Ctrl-C."""
 
 
 class Trees(NamedTuple):
@@ -38,11 +42,12 @@ def rrt_connect(
     iterations: int = 20_000,
     lower: np.ndarray | None = None,
     upper: np.ndarray | None = None,
+    deadline: float = math.inf,
 ) -> np.ndarray | None:
-    """Waypoints (K, D) from `start` to any of the (G, D) `goals`, checked at 32 configurations a radian.
+    """Waypoints (K, D) from `start` to any of the (G, D) `goals`, joined by edges that are valid.
 
     None if the start or every goal is invalid, or `iterations` samples find no path. `lower` and `upper` narrow
-    the bounds that samples are drawn from.
+    the bounds that samples are drawn from. The search also gives up when `time.perf_counter()` passes `deadline`.
     """
     ends = np.concatenate([space.rows(start)[:1], space.rows(goals)])
     valid = space.valid(ends)
@@ -61,7 +66,12 @@ def rrt_connect(
         blocked=np.empty(rows, dtype=bool),
         sizes=np.zeros(2, dtype=np.int64),
     )
-    tips = _grow(space.world, trees, ends, bounds, np.empty(width), random_state(seed), iterations)
+    step, random = UPRIGHT_STEP if space.upright else STEP, random_state(seed)
+    search = (space.world, space.exact, trees, ends, space.limits, bounds, step, np.empty(width), random)
+    for done in range(0, max(iterations, 1), BURST):
+        tips = _grow(*search, min(BURST, int(iterations) - done))
+        if tips[0] >= 0 or time.perf_counter() > deadline:
+            break
     if tips[0] < 0:
         return None
     branches: tuple[list[int], list[int]] = ([], [])
@@ -102,18 +112,21 @@ def _nearest(trees: Trees, side: int, point: np.ndarray) -> int:
 @lean_kernel
 def _grow(
     world: World,
+    exact: Exact | None,
     trees: Trees,
     ends: np.ndarray,
+    limits: np.ndarray,
     bounds: np.ndarray,
+    step: float,
     point: np.ndarray,
     random: np.ndarray,
     iterations: int,
 ) -> tuple[int, int]:
     """A node of each tree with a free edge between them, or (-1, -1). `ends` is the start and then the goals."""
     points, sizes = trees.points, trees.sizes
-    for index in range(len(ends)):
-        node = _add(trees, min(index, 1), ends[index], np.int64(-1))
-        if index and edge_is_free(world, ends[0], ends[index]):
+    for index in range(0 if sizes[0] else len(ends)):
+        node = _add(trees, min(index, 1), ends[index], integer(-1))
+        if index and edge_is_free(world, exact, ends[0], ends[index]):
             return 0, node
     side = 0
     for _ in range(iterations):
@@ -127,15 +140,18 @@ def _grow(
         gap = distance(points[near], point)
         if trees.blocked[near] and gap > DOMAIN:
             continue
-        blend(point, points[near], point, min(1.0, STEP / gap))
-        if not edge_is_free(world, points[near], point):
+        blend(point, points[near], point, min(1.0, step / gap))
+        keep_upright(world, exact, limits, point)
+        if not edge_is_free(world, exact, points[near], point):
             trees.blocked[near] = True
             continue
         node = _add(trees, side, point, near)
         other = _nearest(trees, 1 - side, point)
-        for left in range(max(1, math.ceil(distance(point, points[other]) / STEP)), 0, -1):
+        for left in range(max(1, math.ceil(distance(point, points[other]) / step)), 0, -1):
             blend(point, point, points[other], 1 / left)
-            if sizes[side] == len(points) // 2 or not edge_is_free(world, points[node], point):
+            if left > 1:
+                keep_upright(world, exact, limits, point)
+            if sizes[side] == len(points) // 2 or not edge_is_free(world, exact, points[node], point):
                 break
             if left == 1:
                 return node, other

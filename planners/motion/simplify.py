@@ -5,7 +5,7 @@ import numpy as np
 from demoforge.planners.motion.edges import blend, copy, distance, edge_is_free, random_state, uniform
 from demoforge.planners.motion.lanes import lean, lean_kernel
 from demoforge.planners.motion.space import Space
-from demoforge.planners.motion.world import World
+from demoforge.planners.motion.world import Exact, World
 
 LEAST_GAIN = 0.02
 """A change that saves fewer radians is not worth checking."""
@@ -16,7 +16,7 @@ def shortcut(space: Space, path: np.ndarray, seed: int, iterations: int = 60) ->
     path = space.rows(path)
     points = np.empty((len(path) + iterations + 2, path.shape[1]))
     points[: len(path)] = path
-    return points[: _shorten(space.world, points, len(path), random_state(seed), iterations)].copy()
+    return points[: _shorten(space.world, space.exact, points, len(path), random_state(seed), iterations)].copy()
 
 
 @lean
@@ -29,11 +29,11 @@ def _splice(points: np.ndarray, count: int, source: int, target: int) -> int:
 
 
 @lean
-def _skip_waypoints(world: World, points: np.ndarray, count: int) -> int:
+def _skip_waypoints(world: World, exact: Exact | None, points: np.ndarray, count: int) -> int:
     first = 0
     while first < count - 2:
         for last in range(count - 1, first + 1, -1):
-            if edge_is_free(world, points[first], points[last]):
+            if edge_is_free(world, exact, points[first], points[last]):
                 count = _splice(points, count, last, first + 1)
                 break
         first += 1
@@ -41,10 +41,12 @@ def _skip_waypoints(world: World, points: np.ndarray, count: int) -> int:
 
 
 @lean_kernel
-def _shorten(world: World, points: np.ndarray, count: int, random: np.ndarray, iterations: int) -> int:
+def _shorten(
+    world: World, exact: Exact | None, points: np.ndarray, count: int, random: np.ndarray, iterations: int
+) -> int:
     """Shorten the first `count` rows of `points` in place, and return how many are left. The last two are scratch."""
     a, b = points[-2], points[-1]
-    count = _skip_waypoints(world, points, count)
+    count = _skip_waypoints(world, exact, points, count)
     for iteration in range(iterations):
         if count < 3:
             break
@@ -57,7 +59,7 @@ def _shorten(world: World, points: np.ndarray, count: int, random: np.ndarray, i
             joint = int(uniform(random) * len(a))
             a[joint] = b[joint]
             gain = inward + outward - distance(before, a) - distance(a, after)
-            if gain > LEAST_GAIN and edge_is_free(world, before, a) and edge_is_free(world, a, after):
+            if gain > LEAST_GAIN and edge_is_free(world, exact, before, a) and edge_is_free(world, exact, a, after):
                 copy(corner, a)
             continue
         last = first + 1 + int(uniform(random) ** 2 * (count - 2 - first))
@@ -66,8 +68,8 @@ def _shorten(world: World, points: np.ndarray, count: int, random: np.ndarray, i
         gain = distance(a, corner) + distance(points[last], b) - distance(a, b)
         for index in range(first + 1, last):
             gain += distance(points[index], points[index + 1])
-        if gain > LEAST_GAIN and edge_is_free(world, a, b):
+        if gain > LEAST_GAIN and edge_is_free(world, exact, a, b):
             count = _splice(points, count, last + 1, first + 3)
             copy(points[first + 1], a)
             copy(points[first + 2], b)
-    return _skip_waypoints(world, points, count)
+    return _skip_waypoints(world, exact, points, count)

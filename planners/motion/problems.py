@@ -1,0 +1,161 @@
+"""The JSON file of motion-planning problems."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from demoforge.planners.motion.goals import ToolGoal
+from demoforge.planners.motion.model import Held, SphereModel
+from demoforge.planners.motion.obstacles import Obstacles
+from demoforge.planners.motion.planning import Motion, plan, plan_straight
+from demoforge.planners.motion.query import Planner
+from demoforge.planners.motion.space import Space
+from demoforge.planners.motion.upright import Upright
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.kinematics import links_to_tool, tool_pose
+from demoforge.sim.poses import IDENTITY, Pose, conjugate, flat, normalize, rotate, scale
+from demoforge.sim.robots import Robot
+from demoforge.sim.task import Data, Mount, Shape
+
+MOST_CHARACTERS = 100_000_000
+MOST_SHAPES, MOST_HELD_SHAPES, MOST_GOALS, MOST_ARMS = 10_000, 16, 1000, 4
+UP = (0.0, 0.0, 1.0)
+Number = Annotated[float, Meta(ge=-100, le=100)]
+Size = Annotated[float, Meta(gt=0, le=100)]
+Joints = tuple[Number, ...]
+
+
+class Placed(Data, frozen=True, kw_only=True):
+    position: tuple[Number, Number, Number]
+    quat_xyzw: tuple[Number, Number, Number, Number] = IDENTITY[1]
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if abs(sum(part * part for part in self.quat_xyzw) - 1) > 0.05:
+            raise ValueError("`quat_xyzw` must have length 1")
+
+    @property
+    def pose(self) -> Pose:
+        return self.position, normalize(self.quat_xyzw)
+
+
+class Box(Placed, frozen=True):
+    half_extents: tuple[Size, Size, Size]
+
+
+class Cylinder(Placed, frozen=True):
+    radius: Size
+    length: Size
+
+
+class Sphere(Placed, frozen=True):
+    radius: Size
+
+
+class Shapes(Data, frozen=True, kw_only=True):
+    boxes: tuple[Box, ...] = ()
+    cylinders: tuple[Cylinder, ...] = ()
+    spheres: tuple[Sphere, ...] = ()
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return (
+            *(Shape("box", scale(box.half_extents, 2.0), *box.pose) for box in self.boxes),
+            *(Shape("cylinder", (2 * can.radius, 2 * can.radius, can.length), *can.pose) for can in self.cylinders),
+            *(Shape("sphere", (2 * ball.radius,) * 3, *ball.pose) for ball in self.spheres),
+        )
+
+
+class Problem(Shapes, frozen=True):
+    """Its own shapes are the obstacles, in the base frame."""
+
+    start: Joints
+    goal: Joints | None = None
+    goals: Annotated[tuple[Joints, ...], Meta(max_length=MOST_GOALS)] = ()
+    goal_pose: Placed | tuple[Placed | None, ...] | None = None
+    """The tool's pose, or one for each arm."""
+    straight: bool = False
+    upright: Annotated[float, Meta(ge=0.001, le=3.14)] | None = None
+    """The radians by which each tool may tilt from how it is at the start."""
+    opening: Annotated[float, Meta(ge=0)] | None = None
+    held: Shapes = Shapes()
+    """What the first arm holds, in its tool frame."""
+    scene: str = ""
+    index: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.joint_goals or self.goal_pose):
+            raise ValueError("A problem needs `goal`, `goals` or `goal_pose`")
+        if self.straight and (self.joint_goals or not self.goal_pose):
+            raise ValueError("`straight` needs `goal_pose`, and no other goal")
+        if len(self.boxes + self.cylinders + self.spheres) > MOST_SHAPES or len(self.held.shapes) > MOST_HELD_SHAPES:
+            raise ValueError(f"A problem may have {MOST_SHAPES:,} obstacles and {MOST_HELD_SHAPES} held shapes at most")
+
+    @property
+    def joint_goals(self) -> list[Joints]:
+        return [*self.goals] if self.goal is None else [self.goal, *self.goals]
+
+    @property
+    def tool_poses(self) -> list[Pose | None]:
+        places = (self.goal_pose,) if isinstance(self.goal_pose, Placed) else self.goal_pose or ()
+        return [place.pose if place else None for place in places]
+
+    def solve(self, model: SphereModel, planner: Planner, seed: int, timeout: float) -> Motion:
+        space = make_space(model, self.shapes, self.held.shapes, self.opening)
+        if self.upright:
+            arms = enumerate(np.reshape(self.start, (len(model.tools), -1)))
+            ups = {arm: rotate(conjugate(tool_pose(model.chain, arm, joints)[1]), UP) for arm, joints in arms}
+            space = space.on_meshes(*(Upright(self.upright, up, UP, arm) for arm, up in ups.items()))
+        tool_goals = [ToolGoal(*self.tool_poses)] if self.goal_pose else []
+        if self.straight:
+            return plan_straight(space, self.start, tool_goals[0])
+        return plan(space, self.start, [*self.joint_goals, *tool_goals], planner, seed=seed, timeout=timeout)
+
+
+class ProblemFile(Data, frozen=True):
+    problems: tuple[Problem, ...]
+    joints: tuple[str, ...] | None = None
+    """The names of one arm's joints, in the order of a configuration."""
+    arms: Annotated[tuple[Mount, ...], Meta(min_length=1, max_length=MOST_ARMS)] = (Mount(),)
+    source: str = ""
+    licence: str = ""
+    conventions: str = ""
+
+
+def read_problems(path: Path, robot: Robot) -> ProblemFile:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MOST_CHARACTERS + 1)
+    if len(text) > MOST_CHARACTERS:
+        raise DemoforgeError(f"{path} has more than {MOST_CHARACTERS:,} characters. Split it into several files.")
+    try:
+        content = msgspec.convert(json.loads(text), ProblemFile)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise DemoforgeError(f"{path} is not JSON in UTF-8: {error}.") from None
+    except (msgspec.ValidationError, ValueError) as error:
+        raise DemoforgeError(f"{path}: {error}. docs/motion-planning.md describes the format.") from None
+    names = tuple(link.joint.name for link in links_to_tool(robot) if link.joint)
+    if content.joints not in (None, names):
+        raise DemoforgeError(f"{path}: `joints` must be the {robot.name}'s, in this order: {', '.join(names)}.")
+    width = len(names) * len(content.arms)
+    for index, problem in enumerate(content.problems):
+        where = f"{path}: `$.problems[{index}]`"
+        if any(len(joints) != width for joints in (problem.start, *problem.joint_goals)):
+            raise DemoforgeError(f"{where} needs {width} numbers in its start and in each goal.")
+        if problem.goal_pose and (len(problem.tool_poses) > len(content.arms) or not any(problem.tool_poses)):
+            raise DemoforgeError(f"{where} needs from 1 to {len(content.arms)} poses in `goal_pose`, as `arms` has.")
+        if (problem.opening or 0.0) > robot.opening:
+            raise DemoforgeError(f"{where} has an `opening` above the {robot.name}'s {robot.opening} m.")
+    return content
+
+
+@functools.lru_cache(maxsize=1)
+def make_space(model: SphereModel, shapes: tuple[Shape, ...], held: tuple[Shape, ...], opening: float | None) -> Space:
+    """Problems in a row with the same scene share a space, and so a roadmap."""
+    obstacles = Obstacles(shapes + held, [0] * len(shapes) + [1] * len(held))
+    gap = model.robot.opening if opening is None else opening
+    return model.space(obstacles, np.array([flat(IDENTITY)] * 2), gap, held=Held(1, IDENTITY) if held else None)
