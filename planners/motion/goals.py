@@ -1,5 +1,7 @@
 """Goals given as poses of the tool."""
 
+import time
+
 import numpy as np
 
 from demoforge.planners.motion.ik import solve_ik
@@ -8,9 +10,9 @@ from demoforge.sim.control import POSTURE_PULL
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.poses import Pose, normalize
 
-TRIES = 400
-ENOUGH = 6
-"""The search for postures ends once this many are valid."""
+TRIES = 2000
+ENOUGH, PATIENCE = 6, 200
+"""The search for postures ends once ENOUGH are valid, or once one is and PATIENCE tries have gone by."""
 
 
 class ToolGoal:
@@ -34,8 +36,11 @@ class ToolGoal:
             )
         return self.poses
 
-    def configurations(self, space: Space, start: np.ndarray, seed: int) -> np.ndarray:
-        """(G, D) that reach the poses, valid or not: first with the controller's elbow, then from random postures."""
+    def configurations(self, space: Space, start: np.ndarray, seed: int, deadline: float) -> np.ndarray:
+        """(G, D) that reach the poses, valid or not: first with the controller's elbow, then from random postures.
+
+        Raises TimeoutError if `time.perf_counter()` passes `deadline` before any is valid.
+        """
         chain, random = space.model.chain, np.random.default_rng(seed % 2**64)
         arms = start.reshape(len(chain.mounts), -1).copy()
         found, valid, waiting = [], 0, set(self.poses_for(space))
@@ -50,6 +55,10 @@ class ToolGoal:
             if moved and not waiting:
                 found.append(arms.flatten())
                 valid += space.valid(found[-1])[0]
-            if valid == ENOUGH:
+            if valid == ENOUGH or (valid and attempt >= PATIENCE):
                 break
+            if time.perf_counter() > deadline:
+                if valid:
+                    break
+                raise TimeoutError
         return np.reshape(found, (-1, len(start)))

@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class SphereModel:
 
     def __init__(self, robot: Robot, mounts: tuple[Mount, ...] = (Mount(),)) -> None:
         self.robot, self.chain = robot, make_chain(robot, mounts)
+        if not mounts or not np.isfinite(self.chain.mounts).all():
+            raise DemoforgeError(f"Give each arm a mount whose position and yaw are finite numbers, not {mounts}.")
         self.limits = np.tile([self.chain.lower, self.chain.upper], len(mounts))
         """(2, D): the lowest and the highest position of each arm's joints, one arm after another."""
         links = read_links(robot.urdf)
@@ -83,6 +86,8 @@ class SphereModel:
             links = links.view(np.uint8).copy().view(LINK)  # Copying field by field takes ten times as long.
             for index, hold in enumerate(holds, len(self._parts)):
                 links["origin"][index] = flat(compose(self.tools[hold.arm][1], hold.grip))
+                if not math.isfinite(sum(hold.grip[0]) + sum(hold.grip[1])):
+                    raise DemoforgeError(f"A grip must be finite numbers, not {hold.grip}.")
         solids, bounds = obstacles.place(poses, [*ignore, *(hold.body for hold in holds)], margin)
         gaps = list(opening) if isinstance(opening, Sequence | np.ndarray) else [opening] * len(self.tools)
         if len(gaps) != len(self.tools) or not abs(sum(gaps)) < np.inf:

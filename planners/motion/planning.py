@@ -36,7 +36,7 @@ Goal = Numbers | ToolGoal
 
 class Motion(NamedTuple):
     status: str
-    """ "solved", "unreachable", "timeout", "blocked", or "start_" or "goal_" and then what `Space.fault` says."""
+    """One of "solved", "unreachable", "timeout", "blocked", or "start_" or "goal_" and then what `Space.fault` says."""
     path: np.ndarray | None = None
     """(K, D) waypoints, joined by straight moves in joint space."""
     reason: str | None = None
@@ -69,9 +69,13 @@ def plan(
     space, start = space.on_meshes(), space.rows(start)[0]
     if failure := _invalid(space, start, "start"):
         return failure
-    goals = _configurations(space, start, goal, seed)
+    too_late = Motion("timeout", reason=f"No path was found in {timeout:g} s. There may be none, or it needs longer.")
+    try:
+        goals = _configurations(space, start, goal, seed, deadline)
+    except TimeoutError:
+        return too_late
     if not len(goals):
-        return Motion("unreachable", reason="No posture within the joints' limits puts the tool at the goal.")
+        return Motion("unreachable", reason="No posture was found that puts the tool at the goal.")
     valid = space.valid(goals)
     if not valid.any() and (failure := _invalid(space, goals[0], "goal")):
         return failure
@@ -84,7 +88,7 @@ def plan(
     for offered in (planner or RRTConnect()).paths(query):
         if (path := query.finish(offered, seed)) is not None:
             return Motion("solved", path)
-    return Motion("timeout", reason=f"No path was found in {timeout:g} s. There may be none, or it needs more time.")
+    return too_late
 
 
 def plan_straight(space: Space, start: Numbers, goal: ToolGoal) -> Motion:
@@ -132,9 +136,9 @@ def _invalid(space: Space, configuration: np.ndarray, end: str) -> Motion | None
     return fault and Motion(f"{end}_{fault[0]}", reason=f"At the {end}, {fault[1]}.")
 
 
-def _configurations(space: Space, start: np.ndarray, goal: Goal, seed: int) -> np.ndarray:
+def _configurations(space: Space, start: np.ndarray, goal: Goal, seed: int, deadline: float) -> np.ndarray:
     if isinstance(goal, ToolGoal):
-        return goal.configurations(space, start, seed)
+        return goal.configurations(space, start, seed, deadline)
     if isinstance(goal, Sequence) and any(isinstance(one, ToolGoal) for one in goal):
-        return np.concatenate([_configurations(space, start, one, seed) for one in goal])
+        return np.concatenate([_configurations(space, start, one, seed, deadline) for one in goal])
     return space.rows(goal)

@@ -3,7 +3,7 @@
 import functools
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -26,14 +26,14 @@ MOST_CHARACTERS = 100_000_000
 MOST_SHAPES, MOST_HELD_SHAPES, MOST_GOALS, MOST_ARMS = 10_000, 16, 1000, 4
 UP = (0.0, 0.0, 1.0)
 Number = Annotated[float, Meta(ge=-100, le=100)]
-Size = Annotated[float, Meta(gt=0, le=100)]
+Size = Annotated[float, Meta(ge=1e-5, le=100)]
 Joints = tuple[Number, ...]
 
 
 class Placed(Data, frozen=True, kw_only=True):
     position: tuple[Number, Number, Number]
     quat_xyzw: tuple[Number, Number, Number, Number] = IDENTITY[1]
-    name: str = ""
+    name: Any = None
 
     def __post_init__(self) -> None:
         if abs(sum(part * part for part in self.quat_xyzw) - 1) > 0.05:
@@ -85,8 +85,8 @@ class Problem(Shapes, frozen=True):
     opening: Annotated[float, Meta(ge=0)] | None = None
     held: Shapes = Shapes()
     """What the first arm holds, in its tool frame."""
-    scene: str = ""
-    index: int | None = None
+    scene: Any = None
+    index: Any = None
 
     def __post_init__(self) -> None:
         if not (self.joint_goals or self.goal_pose):
