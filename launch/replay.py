@@ -99,7 +99,7 @@ class Replay:
             lines.append(f"Drift is expected: the recording's timestep is {file.setup.timestep:g} s.")
         elif elsewhere:
             lines.append(f"Drift is expected: the recording was made with {', '.join(sorted(elsewhere))}.")
-        values = {"successes": successes, "max_drift": max_drift, "timestep": setup.timestep}
+        values: dict[str, Any] = {"successes": successes, "max_drift": max_drift, "timestep": setup.timestep}
         values |= {"recorded_successes": sum(summary.success for summary in summaries), "faulty": faulty}
         return Report(values, "\n".join(lines), ok=not faulty)
 

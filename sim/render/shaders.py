@@ -29,7 +29,7 @@ void main() {
 #else
     vec3 paint = color * placement[3].rgb;
     vec3 to_eye = normalize(eye - world);
-    float direct = max(dot(facing, to_sun), 0.0);
+    float direct = max(1.2 * dot(facing, to_sun) - 0.2, 0.0);  // Grazing light would show the shadow map's pixels.
     float gloss = pow(max(dot(facing, normalize(to_eye + to_sun)), 0.0), 24.0);
     shaded = paint * (0.43 + 0.09 * facing.z + 0.27 * max(dot(facing, to_eye), 0.0));
     sunlit = (paint * 0.3 + 0.07 * gloss) * direct;

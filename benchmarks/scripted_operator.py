@@ -1,0 +1,177 @@
+"""Record `stack` demos by scripted input that is as slow, uneven and hesitant as a novice's. No person is involved.
+
+    python benchmarks/scripted_operator.py OUT.hdf5 -n 10 --seed 0
+
+The script pushes the sticks of an SDL virtual gamepad, which the app's own device code and session read. Nothing is
+drawn, and time runs as fast as it can. Episodes that go wrong are discarded, as an operator would.
+"""
+
+import argparse
+import collections
+import json
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+from virtual_gamepad import VirtualGamepad
+
+from demoforge.devices import View, load_bindings, open_device
+from demoforge.devices.bindings import DEFAULTS
+from demoforge.devices.mapping import from_viewer
+from demoforge.episodes.store import EpisodeWriter
+from demoforge.sim import make_setup
+from demoforge.sim.poses import rotate
+from demoforge.teleop import Saver, Session, unused_seeds
+from demoforge.teleop.cameras import Orbit
+
+FRAME = 0.05
+"""Seconds between two moves of the script's hands."""
+MOST_STEPS = 500
+
+
+class Wish(NamedTuple):
+    """What the operator wants of the tool now."""
+
+    velocity: np.ndarray = np.zeros(3)
+    """Metres a second, in the base frame."""
+    turn: float = 0.0
+    """Radians a second about z."""
+    grip: bool = False
+
+
+class Operator:
+    """Stacks the cubes from what it sees. `clumsiness` scales its delay, bad aim, tremor and pauses; 0 has none."""
+
+    def __init__(self, session, random, clumsiness=1.0):
+        self.session, self.random, self.clumsiness = session, random, clumsiness
+        self.pace = 1 - clumsiness * random.uniform(0.1, 0.5)
+        self._seen = collections.deque(maxlen=1 + round(clumsiness * random.uniform(3, 5)))
+        self._tremor = np.zeros(4)
+
+    def stack(self):
+        """One wish for each frame."""
+        yield from self.pick()
+        yield from self.place()
+
+    def pick(self):
+        yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.09), 0.03, aim=0.02)
+        yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.06), 0.007, aim=0.002, square_to="cube_a")
+        yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.002), 0.006, aim=0.002)
+        yield from self.grip()
+
+    def place(self):
+        def over(height):
+            return lambda obs: obs["cube_b_pos"] + (0, 0, height) + obs["eef_pos"] - obs["cube_a_pos"]
+
+        yield from self.go(lambda obs: np.array([*obs["eef_pos"][:2], 0.11]), 0.025)
+        yield from self.go(over(0.09), 0.02, aim=0.015)
+        yield from self.go(over(0.065), 0.006, aim=0.002)
+        yield from self.go(over(0.043), 0.004, aim=0.001)
+        yield from self.grip()
+        yield from self.go(lambda obs: np.array([*obs["eef_pos"][:2], 0.16]), 0.02)
+
+    def grip(self):
+        yield Wish(grip=True)
+        yield from self.pause(0.35 + self.clumsiness * self.random.uniform(0, 0.4))
+
+    def pause(self, seconds):
+        for _ in range(round(seconds / FRAME)):
+            self.look()
+            yield Wish()
+
+    def look(self):
+        """What the operator is aware of: the scene as it was a reaction time ago."""
+        self._seen.append({key: value[0] for key, value in self.session.env.observe().items()})
+        return self._seen[0]
+
+    def go(self, spot, tolerance, aim=0.0, square_to=None):
+        """Steer until the tool seems to be at `spot(obs)`. With the delay, that overshoots."""
+        random, clumsiness = self.random, self.clumsiness
+        miss, gain = clumsiness * aim * random.normal(size=3) * (1, 1, 0.3), 6 - clumsiness * random.uniform(1.5, 3.3)
+        while True:
+            obs = self.look()
+            error = spot(obs) + miss - obs["eef_pos"]
+            twist = _twist(obs["eef_quat"], obs[f"{square_to}_quat"]) if square_to else 0.0
+            if np.linalg.norm(error) < tolerance and abs(twist) < 0.1:
+                break
+            self._tremor += 0.25 * (clumsiness * random.normal(size=4) - self._tremor)
+            velocity = gain * error * min(1, 0.22 * self.pace / (gain * np.linalg.norm(error) + 1e-9))
+            velocity = (
+                velocity * max(1 + 0.8 * self._tremor[3], 0.2) + 0.35 * np.linalg.norm(velocity) * self._tremor[:3]
+            )
+            yield Wish(velocity, np.clip(0.8 * gain * twist, -self.pace, self.pace))
+            if random.random() < 0.015 * clumsiness:
+                yield from self.pause(random.uniform(0.2, 0.8))
+        yield from self.pause(clumsiness * random.uniform(0.0, 0.45))
+
+
+def _twist(tool, cube):
+    """The least turn about z that brings the fingers square to a cube's faces."""
+    (x, y, _), (u, v, _) = rotate(tool, (1, 0, 0)), rotate(cube, (1, 0, 0))
+    return (math.atan2(v, u) - math.atan2(y, x) + math.pi / 4) % (math.pi / 2) - math.pi / 4
+
+
+def as_seen(camera, velocity):
+    """A base-frame vector as the camera's right, forward and up."""
+    return np.array([from_viewer(camera, axis) for axis in np.eye(3)]) @ velocity
+
+
+def push_sticks(gamepad, wish, camera, settings):
+    """Work the default bindings so that the tool does as wished, allowing for the dead zone and the curve."""
+    right, forward, up = as_seen(camera, wish.velocity) / settings.speed
+    for stick, (x, y) in {
+        "left_stick": (right, forward),
+        "right_stick": (-wish.turn / settings.turn_speed, up),
+    }.items():
+        level = math.hypot(x, y)
+        travel = settings.dead_zone + (1 - settings.dead_zone) * min(level, 1) ** (1 / settings.curve)
+        gamepad.stick(stick, *((x * travel / level, y * travel / level) if level else (0, 0)))
+    gamepad.set("a", wish.grip)
+
+
+def operate(session, gamepad, camera, settings, random, clumsiness=1.0):
+    """Work the gamepad, one frame for each turn, until the session is over."""
+    while session.phase != "over":
+        take, wishes = session.take, Operator(session, random, clumsiness).stack()
+        while session.take is take and session.phase not in ("solved", "over"):
+            given_up = take.steps > MOST_STEPS
+            push_sticks(gamepad, Wish() if given_up else next(wishes, Wish()), camera, settings)
+            gamepad.set("b", given_up)
+            yield
+        push_sticks(gamepad, Wish(), camera, settings)
+        gamepad.set("b", False)
+        yield
+        while session.phase == "solved":
+            yield
+
+
+def record(path, count, seed):
+    """Add `count` successes to the file, and return the lengths of its episodes and the number of attempts."""
+    os.environ["SDL_VIDEODRIVER"] = "dummy"
+    import pygame
+
+    pygame.display.init()
+    gamepad, bindings, setup = VirtualGamepad(), load_bindings(DEFAULTS), make_setup("stack")
+    view = View(Orbit().camera, (1280, 720), (0.5, 0.0, 0.1))
+    with open_device("gamepad", bindings) as device, EpisodeWriter(path, setup) as writer, Saver(writer) as saver:
+        seeds = unused_seeds(writer, seed)
+        session = Session(setup, seeds, saver.add, "scripted gamepad", wanted=count)
+        for _ in operate(session, gamepad, view.camera, bindings.settings, np.random.default_rng(seeds[0])):
+            for event in pygame.event.get():
+                device.handle(event)
+            session.advance(device.poll(view, FRAME), FRAME)
+            saver.poll()
+        saver.flush()
+        return [summary.steps for summary in writer.summaries()], session.take.seed - seeds[0] + 1
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("output")
+    parser.add_argument("-n", type=int, default=10, help="how many successes to add")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    steps, attempts = record(options.output, options.n, options.seed)
+    lengths = {"shortest": min(steps), "median": float(np.median(steps)), "longest": max(steps)}
+    print(json.dumps({"episodes": len(steps), "attempts": attempts, **lengths}))

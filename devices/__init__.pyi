@@ -1,0 +1,11 @@
+from .bindings import Bindings as Bindings
+from .bindings import load_bindings as load_bindings
+from .command import ArmCommand as ArmCommand
+from .command import Command as Command
+from .command import Device as Device
+from .command import View as View
+from .gamepad import Gamepad as Gamepad
+from .gamepad import list_gamepads as list_gamepads
+from .keyboard import Keyboard as Keyboard
+from .registry import DEVICES as DEVICES
+from .registry import open_device as open_device

@@ -1,0 +1,141 @@
+"""Any gamepad that SDL knows, by its standard mapping."""
+
+import math
+from typing import NamedTuple
+
+import pygame
+from pygame._sdl2 import controller
+
+from demoforge.devices.bindings import Bindings, Settings
+from demoforge.devices.command import ZERO, ArmCommand, Command, Device, View
+from demoforge.devices.mapping import MOVES, TURNS, axes, steer
+from demoforge.devices.names import BUTTONS, STICKS, TRIGGERS, WAYS, control_label
+
+FULL = 32767
+PRESS, RELEASE = 0.5, 0.3
+"""An analogue control counts as down past the first share of its travel, and stays down until below the second."""
+CROSS_TALK = 0.15
+"""A thumb that pushes a stick along one axis strays by about this share of that on the other."""
+LEAVE_SECONDS = 0.7
+ORBIT_SPEED = 1.8
+"""Radians a second."""
+UNPLUGGED = "Plug the gamepad in to carry on"
+
+
+class Attached(NamedTuple):
+    name: str
+    guid: str
+    mapped: bool
+    """Whether SDL knows its layout. Only then can it be used."""
+
+
+def list_gamepads() -> list[Attached]:
+    pygame.joystick.init()
+    controller.init()
+    sticks = map(pygame.joystick.Joystick, range(pygame.joystick.get_count()))
+    return [Attached(s.get_name(), s.get_guid(), controller.is_controller(index)) for index, s in enumerate(sticks)]
+
+
+def shape(x: float, y: float, settings: Settings) -> tuple[float, float]:
+    """A stick's position after the dead zone and the response curve, which keep its direction."""
+    travel = math.hypot(x, y)
+    if travel <= settings.dead_zone:
+        return 0.0, 0.0
+    gain = ((min(travel, 1.0) - settings.dead_zone) / (1 - settings.dead_zone)) ** settings.curve / travel
+    return x * gain * (abs(x) > CROSS_TALK * abs(y)), y * gain * (abs(y) > CROSS_TALK * abs(x))
+
+
+class Gamepad(Device):
+    """The first gamepad that is attached, and after it is unplugged the next. SDL's events must be pumped."""
+
+    name = "gamepad"
+
+    def __init__(self, bindings: Bindings) -> None:
+        self.settings, self.controls = bindings.settings, bindings.gamepad
+        pygame.joystick.init()
+        controller.init()
+        self._pad: controller.Controller | None = None
+        self._instance = -1
+        self._tapped: set[int] = set()
+        self._ages: dict[str, float] = {}
+        """For how long each action that is down has been so."""
+        self._connect()
+
+    @property
+    def attached(self) -> bool:
+        return self._pad is not None and self._pad.attached()
+
+    @property
+    def product(self) -> str:
+        """What the attached gamepad calls itself."""
+        return self._pad.name if self._pad is not None and self.attached else ""
+
+    def close(self) -> None:
+        if self._pad is not None:
+            self._pad.quit()
+        self._pad = None
+
+    def label(self, action: str) -> str:
+        return control_label(names[0]) if (names := self.controls.get(action)) else ""
+
+    def handle(self, event: pygame.Event) -> None:
+        if event.type in (pygame.CONTROLLERDEVICEADDED, pygame.CONTROLLERDEVICEREMOVED) and not self.attached:
+            self._connect()
+        elif event.type == pygame.CONTROLLERBUTTONDOWN and event.instance_id == self._instance:
+            self._tapped.add(event.button)
+
+    def rumble(self) -> bool:  # type: ignore[override]
+        """Also tells whether the gamepad can."""
+        strength = self.settings.rumble
+        return self._pad is not None and self.attached and self._pad.rumble(strength, strength / 2, 90)
+
+    def raw(self) -> dict[str, float]:
+        """Each stick's two axes and each trigger, as the hardware gives them, from -1 to 1."""
+        named = {
+            f"{stick}_{axis}": code for stick, pair in STICKS.items() for axis, code in zip("xy", pair, strict=True)
+        }
+        pad = self._pad if self.attached else None
+        return {name: pad.get_axis(code) / FULL if pad else 0.0 for name, code in (named | TRIGGERS).items()}
+
+    def levels(self) -> dict[str, float]:
+        """How far each control is pushed, from 0 to 1."""
+        if self._pad is None or not self.attached:
+            return {}
+        raw = self.raw()
+        levels = {name: float(self._pad.get_button(code) or code in self._tapped) for name, code in BUTTONS.items()}
+        levels |= {name: shape(raw[name], 0.0, self.settings._replace(curve=1.0))[0] for name in TRIGGERS}
+        for stick in STICKS:
+            x, y = shape(raw[f"{stick}_x"], raw[f"{stick}_y"], self.settings)
+            levels |= {f"{stick}_{way}": max(value, 0.0) for way, value in zip(WAYS, (-x, x, -y, y), strict=True)}
+        return levels
+
+    def poll(self, view: View, seconds: float) -> Command:
+        pushed, before, self._tapped = self.levels(), self._ages, set()
+        if not pushed:
+            self._ages = {}
+            return Command(trouble=UNPLUGGED)
+        levels = {action: max(map(pushed.__getitem__, names), default=0.0) for action, names in self.controls.items()}
+        self._ages = {
+            action: before.get(action, -seconds) + seconds
+            for action, level in levels.items()
+            if level > (RELEASE if action in before else PRESS)
+        }
+        held = frozenset(self._ages)
+        pressed = held - before.keys() - {"leave"}
+        if before.get("leave", 0.0) < LEAVE_SECONDS <= self._ages.get("leave", 0.0):
+            pressed |= {"leave"}
+        arm, orbit = ArmCommand(), ZERO
+        if "orbit" in held:
+            (right, forward, up), turn, step = axes(levels, MOVES), axes(levels, TURNS)[2], ORBIT_SPEED * seconds
+            orbit = ((right - turn) * step, up * step, forward * step)
+        else:
+            arm = steer(levels, view.camera, self.settings, "precise" in held)
+        return Command((arm._replace(grip="grip" in pressed),), pressed, held, orbit)
+
+    def _connect(self) -> None:
+        self.close()
+        for index in range(controller.get_count()):
+            if controller.is_controller(index):
+                self._pad = controller.Controller(index)
+                self._instance = self._pad.as_joystick().get_instance_id()
+                return

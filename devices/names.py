@@ -1,0 +1,67 @@
+"""What keys, buttons and sticks are called in a bindings file, and on screen."""
+
+import pygame
+
+_ALL_KEYS = {name[2:].lower(): (code,) for name, code in vars(pygame).items() if name.startswith("K_") and code}
+KEYS: dict[str, tuple[int, ...]] = _ALL_KEYS | {
+    "shift": (pygame.K_LSHIFT, pygame.K_RSHIFT),
+    "ctrl": (pygame.K_LCTRL, pygame.K_RCTRL),
+    "alt": (pygame.K_LALT, pygame.K_RALT),
+    "enter": (pygame.K_RETURN, pygame.K_KP_ENTER),
+    "esc": (pygame.K_ESCAPE,),
+    "page_up": (pygame.K_PAGEUP,),
+    "page_down": (pygame.K_PAGEDOWN,),
+    "mouse_left": (-pygame.BUTTON_LEFT,),
+    "mouse_middle": (-pygame.BUTTON_MIDDLE,),
+    "mouse_right": (-pygame.BUTTON_RIGHT,),
+    "mouse_back": (-pygame.BUTTON_X1,),
+    "mouse_forward": (-pygame.BUTTON_X2,),
+}
+"""SDL's key codes, and mouse buttons as negative numbers."""
+
+BUTTONS = {
+    "a": pygame.CONTROLLER_BUTTON_A,
+    "b": pygame.CONTROLLER_BUTTON_B,
+    "x": pygame.CONTROLLER_BUTTON_X,
+    "y": pygame.CONTROLLER_BUTTON_Y,
+    "back": pygame.CONTROLLER_BUTTON_BACK,
+    "guide": pygame.CONTROLLER_BUTTON_GUIDE,
+    "start": pygame.CONTROLLER_BUTTON_START,
+    "left_stick_press": pygame.CONTROLLER_BUTTON_LEFTSTICK,
+    "right_stick_press": pygame.CONTROLLER_BUTTON_RIGHTSTICK,
+    "left_bumper": pygame.CONTROLLER_BUTTON_LEFTSHOULDER,
+    "right_bumper": pygame.CONTROLLER_BUTTON_RIGHTSHOULDER,
+    "dpad_up": pygame.CONTROLLER_BUTTON_DPAD_UP,
+    "dpad_down": pygame.CONTROLLER_BUTTON_DPAD_DOWN,
+    "dpad_left": pygame.CONTROLLER_BUTTON_DPAD_LEFT,
+    "dpad_right": pygame.CONTROLLER_BUTTON_DPAD_RIGHT,
+}
+STICKS = {
+    "left_stick": (pygame.CONTROLLER_AXIS_LEFTX, pygame.CONTROLLER_AXIS_LEFTY),
+    "right_stick": (pygame.CONTROLLER_AXIS_RIGHTX, pygame.CONTROLLER_AXIS_RIGHTY),
+}
+TRIGGERS = {"left_trigger": pygame.CONTROLLER_AXIS_TRIGGERLEFT, "right_trigger": pygame.CONTROLLER_AXIS_TRIGGERRIGHT}
+WAYS = ("left", "right", "up", "down")
+PAD_CONTROLS = [*BUTTONS, *TRIGGERS, *(f"{stick}_{way}" for stick in STICKS for way in WAYS)]
+
+_ARROWS = dict(zip(WAYS, "←→↑↓", strict=True))
+_LABELS = _ARROWS | {
+    **{f"dpad_{way}": f"D-pad {arrow}" for way, arrow in _ARROWS.items()},
+    **{f"{stick}_{way}": f"{stick[0].upper()} stick {arrow}" for stick in STICKS for way, arrow in _ARROWS.items()},
+    **{f"{stick}_press": f"{stick[0].upper()} stick press" for stick in STICKS},
+    **{f"{side}_{part}": f"{side[0]}{part[0]}".upper() for side in WAYS[:2] for part in ("bumper", "trigger")},
+    "mouse_left": "Left mouse",
+    "mouse_middle": "Middle mouse",
+    "mouse_right": "Right mouse",
+    "comma": ",",
+    "period": ".",
+}
+
+
+def key_codes(name: str) -> tuple[int, ...]:
+    """None for an unknown name. A key that types a character may be named by it, in any alphabet."""
+    return KEYS.get(name) or ((ord(name),) if len(name) == 1 and name.isprintable() else ())
+
+
+def control_label(name: str) -> str:
+    return _LABELS.get(name) or name.replace("_", " ").capitalize()

@@ -1,0 +1,98 @@
+"""`demoforge devices`: what is attached, its live input, and a check of every control."""
+
+import json
+import platform
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import tyro
+
+from demoforge.launch.command import FOR_SCRIPT, Output, Report, claim
+
+if TYPE_CHECKING:
+    from demoforge.devices import Bindings
+
+
+@dataclass(frozen=True)
+class Devices:
+    """List the input devices. On a terminal with a display, a window also shows their live input."""
+
+    live: bool = False
+    """Open that window in any case."""
+    check: bool = False
+    """Walk through every control, and write a report to attach to a bug."""
+    device: Literal["all", "keyboard", "gamepad"] = "all"
+    """What to check."""
+    output: Output = Path("devices-report.json")
+    """Where the check's report goes."""
+    overwrite: bool = False
+    """Replace that report if it exists."""
+    bindings: Annotated[Path | None, tyro.conf.arg(metavar="TOML")] = None
+    """Your own keys, buttons and speeds."""
+    defaults: bool = False
+    """Print the default bindings, as a file to start your own from."""
+
+    def run(self) -> Report:
+        from demoforge.devices import list_gamepads, load_bindings
+        from demoforge.devices.bindings import DEFAULTS, user_file
+        from demoforge.teleop.window import Window, has_display
+
+        if self.defaults:
+            text = DEFAULTS.read_text(encoding="utf-8").rstrip()
+            return Report({"defaults": text}, text)
+        bindings, display, gamepads = load_bindings(self.bindings), has_display(), list_gamepads()
+        values: dict[str, Any] = {
+            "devices": ["keyboard"] * display + ["gamepad"] * any(pad.mapped for pad in gamepads),
+            "gamepads": [pad._asdict() for pad in gamepads],
+            "bindings": bindings._asdict() | {"settings": bindings.settings._asdict()},
+        }
+        if self.check:
+            return self._check(bindings, values)
+        source = self.bindings or (
+            user_file() if user_file().exists() else f"the defaults; change them in {user_file()}"
+        )
+        lines = [
+            f"keyboard  {'ready, with the mouse' if display else 'there is no display, so no window can open'}",
+            *(f"gamepad   {pad.name}{'' if pad.mapped else ' (SDL does not know its layout)'}" for pad in gamepads),
+            *([] if gamepads else ["gamepad   none is attached"]),
+            f"bindings  {source}",
+        ]
+        if self.live or (display and sys.stdout.isatty() and not FOR_SCRIPT.get()):
+            from demoforge.teleop.tester import show_input
+
+            with Window((960, 540)) as window:
+                show_input(window, bindings)
+        return Report(values, "\n".join(lines))
+
+    def _check(self, bindings: "Bindings", values: dict[str, Any]) -> Report:
+        import pygame
+
+        from demoforge.devices.registry import open_gamepad
+        from demoforge.episodes.store import current_versions
+        from demoforge.teleop.tester import check_input
+        from demoforge.teleop.window import Window
+
+        claim(self.output, self.overwrite)
+        with Window((960, 540)) as window:
+            if self.device == "gamepad":
+                open_gamepad(bindings).close()
+            controls = check_input(window, bindings, values["devices"] if self.device == "all" else [self.device])
+            values["machine"] = current_versions() | {
+                "system": platform.platform(),
+                "pygame-ce": pygame.version.ver,
+                "sdl": str(pygame.version.SDL),
+                "video_driver": pygame.display.get_driver(),
+                "opengl": f"{window.gl.info['GL_RENDERER']}, {window.gl.info['GL_VERSION']}",
+            }
+        values["controls"] = controls
+        self.output.write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
+        faults = [row for row in controls if row["result"] not in ("ok", "skipped", "unsupported")]
+        skipped, worked = (sum(row["result"] == result for row in controls) for result in ("skipped", "ok"))
+        lines = [
+            f"{worked} of {len(controls)} controls work" + (f", and {skipped} were not tried." if skipped else ".")
+        ]
+        lines += [f"  {row['device']} {row['control']}: {row['result']}" for row in faults]
+        lines.append(f"The report is in {self.output}.")
+        return Report(values | {"report": str(self.output)}, "\n".join(lines), ok=not faults and not skipped)

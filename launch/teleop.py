@@ -1,0 +1,110 @@
+"""`demoforge teleop`: record demonstrations in the desktop app."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import tyro
+
+from demoforge.launch.command import OptionalOutput, Report, check_range
+from demoforge.sim.errors import DemoforgeError
+
+if TYPE_CHECKING:
+    from demoforge.devices import Bindings
+    from demoforge.sim.setup import Setup
+    from demoforge.teleop import Choice, Window
+
+
+@dataclass(frozen=True)
+class Teleop:
+    """Record demonstrations with keyboard, mouse or gamepad. Each success is saved by itself."""
+
+    task: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="TASK")] = None
+    """One of `demoforge tasks`. With none, the window lets you choose."""
+    output: OptionalOutput = None
+    """The episode file, by default TASK.hdf5. Episodes are added to it."""
+    device: Literal["keyboard", "gamepad"] = "keyboard"
+    """What steers the arm. The keyboard comes with the mouse."""
+    assist: Annotated[str | None, tyro.conf.arg(metavar="planner|POLICY")] = None
+    """Who gets the arm when you hand it over: the planner, or a policy's checkpoint."""
+    autopilot: bool = False
+    """Let that helper, by default the planner, collect episodes while you watch and can step in."""
+    count: Annotated[int | None, tyro.conf.arg(aliases=["-n"], metavar="N")] = None
+    """Leave after this many new successes."""
+    robot: str = "panda"
+    """The arm."""
+    engine: Literal["mujoco"] = "mujoco"
+    """The physics."""
+    control_hz: float = 20.0
+    """Actions a second. Drawing keeps the display's own rate."""
+    seed: int = 0
+    """Picks the start states. Those that the file has used are not used again."""
+    bindings: Annotated[Path | None, tyro.conf.arg(metavar="TOML")] = None
+    """Your own keys, buttons and speeds. `demoforge devices --defaults` prints a file to start from."""
+    quality: Literal["auto", "high", "medium", "low", "lowest"] = "auto"
+    """How well the scene is drawn. With auto, it drops while frames are slow."""
+    size: Annotated[tuple[int, int], tyro.conf.arg(metavar="WIDTH HEIGHT")] = (1280, 720)
+    """The window's size at the start."""
+
+    def run(self) -> Report:
+        from demoforge.devices import load_bindings
+        from demoforge.teleop import Choice, Window, pick
+
+        if self.count is not None:
+            check_range("-n", self.count, 1, 10**9)
+        assist = self.assist or ("planner" if self.autopilot else "")
+        choice = Choice(self.task or "stack", self.robot, self.device, str(self.output or ""), assist)
+        bindings, problem = load_bindings(self.bindings), ""
+        self._setup(choice)
+        with Window(self.size, self.quality) as window:
+            while self.task or pick(window, choice, bindings, problem):
+                with contextlib.ExitStack() as stack:
+                    try:
+                        run = self._prepare(window, choice, bindings, stack)
+                    except DemoforgeError as error:
+                        if self.task:
+                            raise
+                        problem = str(error)
+                    else:
+                        return run()
+        return Report({"file": None, "episodes": 0, "successes": 0, "total": 0}, "Nothing was recorded.")
+
+    def _setup(self, choice: "Choice") -> "Setup":
+        from demoforge.sim import make_setup
+
+        return make_setup(choice.task, choice.robot, engine=self.engine, control_hz=self.control_hz)
+
+    def _prepare(
+        self, window: "Window", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack
+    ) -> Callable[[], Report]:
+        """Open the device and the file, where a bad choice shows, and return what then runs the session."""
+        from demoforge.devices import open_device
+        from demoforge.episodes.store import EpisodeWriter
+        from demoforge.teleop import Saver, Session, record, unused_seeds
+
+        setup, path = self._setup(choice), Path(choice.path).expanduser()
+        device = stack.enter_context(open_device(choice.device, bindings))
+        writer = stack.enter_context(EpisodeWriter(path, setup))
+        saver, seeds = stack.enter_context(Saver(writer)), unused_seeds(writer, self.seed)
+
+        def begin() -> Session:
+            helper = None
+            if choice.assist:
+                from demoforge.launch.actors import make_actor
+
+                helper = make_actor(choice.assist, setup, 1)
+            autopilot = self.autopilot and helper is not None
+            return Session(setup, seeds, saver.add, device.name, helper=helper, autopilot=autopilot, wanted=self.count)
+
+        def run() -> Report:
+            record(window, setup, device, begin, saver, seeds[0])
+            saver.flush()
+            total = saver.earlier + saver.saved
+            values = {"file": str(path), "episodes": saver.saved, "successes": saver.successes, "total": total}
+            text = f"Saved {saver.saved:,} to {path}, {saver.successes:,} of them successes. It now holds {total:,}."
+            advice = "Review them with `demoforge replay`, or learn from them with `demoforge train`."
+            return Report(values, f"{text}\n{advice}" if saver.saved else "Nothing was recorded.")
+
+        return run

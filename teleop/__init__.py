@@ -1,0 +1,7 @@
+"""The desktop app: recording, watching an actor, and reviewing a file."""
+
+import lazy_loader
+
+import demoforge.devices  # noqa: F401  (It sets pygame up before anything here imports that.)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,104 @@
+"""The recording screen: a session, a device and a window, frame after frame."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+
+from demoforge.devices import Command, Device, Keyboard, load_bindings
+from demoforge.episodes.actor import Actor
+from demoforge.episodes.episode import Episode
+from demoforge.episodes.loop import DIVERGED
+from demoforge.episodes.store import EpisodeWriter
+from demoforge.sim.scene import get_scene
+from demoforge.sim.setup import Setup
+from demoforge.teleop import hud, widgets
+from demoforge.teleop.saver import Saver
+from demoforge.teleop.session import Session
+from demoforge.teleop.stage import Stage
+from demoforge.teleop.window import Frame, Window
+
+
+class Recording:
+    def __init__(self, stage: Stage, session: Session, device: Device, saver: Saver | None) -> None:
+        self.stage, self.session, self.device, self.saver = stage, session, device, saver
+        self.command = Command()
+        self._controls = hud.Controls(device, session.helper is not None)
+        self._truth: list[bool] = []
+
+    def run(self) -> None:
+        """Until the session is over, or the user leaves."""
+        warned = False
+        for frame in self.stage.window.frames():
+            self.update(frame)
+            if self.session.phase == "over":
+                return
+            if "leave" in self.command.pressed:
+                if warned or not (self.saver and self.saver.error):
+                    return
+                warned, self.session.notice = True, ("Leaving now loses what is not saved. Press again to leave", 0.0)
+            self.draw()
+            self.stage.window.governor.count(frame.seconds)
+
+    def update(self, frame: Frame) -> None:
+        """All of a frame's work but drawing."""
+        stage, session = self.stage, self.session
+        for event in frame.events:
+            self.device.handle(event)
+        self.command = self.device.poll(stage.view, frame.seconds)
+        self._controls.shown ^= "help" in self.command.pressed
+        stage.orbit.move(self.command)
+        session.advance(self.command, frame.seconds)
+        if session.bumped:
+            self.device.rumble()
+        state = session.state
+        stage.pose(state, session.previous, session.blend)
+        stage.guide([steering.commanded(state) for steering in session.steerings])
+        self._truth = hud.ticks(session.scene, state)
+        if self.saver:
+            self.saver.poll()
+
+    def draw(self) -> None:
+        self.stage.draw(insets_at=widgets.MARGIN + hud.COUNT_HEIGHT + 10)
+        hud.goal(self.session.scene, self._truth)
+        self._controls.draw(self.command.held)
+        hud.status(self.session, self.device, self.command.held, self.saver is not None)
+        hud.count(self.session, self.saver)
+
+
+def record(
+    window: Window, setup: Setup, device: Device, begin: Callable[[], Session], saver: Saver | None, seed: int = 0
+) -> Session | None:
+    """Run the session that `begin` makes. That may take long, and meanwhile the window shows the start for `seed`.
+
+    Returns the session as it ended, or None if the user left before it began.
+    """
+    window.set_title(setup.task.name)
+    with Stage(window, get_scene(setup)) as stage:
+        stage.pose(stage.scene.start_state(seed))
+        if session := window.meanwhile(begin, stage.draw):
+            Recording(stage, session, device, saver).run()
+    return session
+
+
+def watch(
+    setup: Setup, actor: Actor, seeds: Iterable[int], max_steps: int, writer: EpisodeWriter | None = None
+) -> list[Episode]:
+    """Show an actor's episodes in real time, one for each seed, until the user leaves. The user can step in.
+
+    Returns the episodes that came to an end, failures too. They also go to `writer` as they end.
+    """
+    episodes: list[Episode] = []
+    with Window() as window, Keyboard(load_bindings()) as device, contextlib.ExitStack() as stack:
+        saver = stack.enter_context(Saver(writer)) if writer else None
+
+        def keep(episode: Episode) -> None:
+            episodes.append(episode)
+            if saver and episode.failure != DIVERGED:
+                saver.add(episode)
+
+        def begin() -> Session:
+            return Session(
+                setup, seeds, keep, device.name, helper=actor, autopilot=True, max_steps=max_steps, keep_failures=True
+            )
+
+        record(window, setup, device, begin, saver)
+    return episodes

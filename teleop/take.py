@@ -1,0 +1,61 @@
+"""One episode while it is being recorded, by whoever has the arm at each step."""
+
+import numpy as np
+
+from demoforge.episodes.actor import Actor
+from demoforge.episodes.episode import Episode, Skill
+from demoforge.episodes.recorder import Recorder
+from demoforge.sim.env import Env
+
+SLOT = np.zeros(1, np.int64)
+HUMAN = "human"
+BY_HAND = ("(teleoperate)", "a person steers")
+"""The skill that ends a planner's where a person steps in."""
+
+
+class Take:
+    def __init__(self, env: Env, seed: int, state: np.ndarray) -> None:
+        self.env, self.seed = env, seed
+        self.helper: Actor | None = None
+        """Who has the arm, if not the person."""
+        self.first_touch: int | None = None
+        """The first step at which the person acted."""
+        self._recorder, self._helper_since = Recorder(env), 0
+        self._skills: list[Skill] = []
+        env.restore(state[None])
+        self._recorder.begin(SLOT)
+
+    @property
+    def steps(self) -> int:
+        return int(self._recorder.lengths[0])
+
+    def hand_to(self, helper: Actor | None) -> None:
+        """Give the arm to a helper, which starts afresh from here, or to the person."""
+        if self.helper is not None:
+            begun = [skill._replace(start=skill.start + self._helper_since) for skill in self.helper.skills(0)]
+            self._skills += [skill for skill in begun if skill.start < self.steps]
+        self.helper, self._helper_since = helper, self.steps
+        if helper is not None:
+            helper.start(SLOT, [self.seed])
+
+    def step(self, actions: np.ndarray) -> bool:
+        """Record one step, and tell whether the task is solved."""
+        now = self.steps
+        step = self._recorder.step(actions, SLOT, HUMAN if self.helper is None else self.helper.name)
+        if self.helper is None:
+            self.first_touch = now if self.first_touch is None else self.first_touch
+            if self._skills and self._skills[-1][1:] != BY_HAND:
+                self._skills.append(Skill(now, *BY_HAND))
+        return bool(step.success[0])
+
+    def rewind(self, steps: int) -> None:
+        """Go back, and give the arm to the person. With 0 steps, this puts the environment at this take's end."""
+        self.hand_to(None)
+        self._recorder.rewind(0, steps)
+        self._skills = [skill for skill in self._skills if skill.start < self.steps]
+        if self.first_touch is not None and self.first_touch >= self.steps:
+            self.first_touch = None
+
+    def finish(self, source: str, failure: str) -> Episode:
+        self.hand_to(None)
+        return self._recorder.finish(0, self.seed, source, tuple(self._skills), failure)
