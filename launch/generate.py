@@ -129,6 +129,8 @@ class Tally:
             f"(median length {values['median_length']:g} steps). {output} now holds {before + self.successes:,}."
         ]
         if planned:
-            lines.append(f"{self.first_tries:,} grasped at the first try; {self.with_contact:,} had an unintended contact.")
+            lines.append(
+                f"{self.first_tries:,} grasped at the first try; {self.with_contact:,} had an unintended contact."
+            )
         lines += [f"{count:,} failed: {reason}." for reason, count in self.failures.most_common()]
         return Report(values, "\n".join(lines))

@@ -98,7 +98,9 @@ def places_on_table(now: Situation, body: int) -> Iterator[Pose]:
     for _ in range(30):
         x, y = (now.random.uniform(low - 0.05, high + 0.05) for low, high in (region.x, region.y))
         others = [other for other in np.flatnonzero(now.scene.geometry.movable) if other != body]
-        if all(math.dist((x, y), now.poses[other][0][:2]) > norm(half[body]) + norm(half[other]) + 0.02 for other in others):
+        if all(
+            math.dist((x, y), now.poses[other][0][:2]) > norm(half[body]) + norm(half[other]) + 0.02 for other in others
+        ):
             yield next(_placements(now, body, (x, y, 0.0)))
 
 

@@ -1,7 +1,7 @@
 """The one controller: it turns an action into the next joint and gripper targets.
 
-It remembers those targets and nothing else. While the arm moves freely they do not depend on physics, so a planner
-can work out beforehand exactly where a sequence of actions leads.
+It remembers those targets and nothing else. While the arm moves freely and smoothly they do not depend on physics,
+so a planner can work out beforehand exactly where a sequence of actions leads.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,7 @@ from demoforge.sim.task import Vector
 
 MODES = ("delta", "pose", "joint")
 DELTA, POSE, JOINT = range(3)
-SPEED_SHARE = 0.9
+SPEED_SHARE = 0.85
 """The share of a joint's speed limit that its target may use. The rest covers the servo's overshoot."""
 POSTURE_PULL = 5.0
 """The share of the way to the home posture that the elbow moves for each metre of tool motion."""
@@ -76,6 +76,25 @@ def _move_joints(chain: Chain, controller: Controller, joints: np.ndarray, wante
 
 
 @shared
+def _keep_within_reach(
+    chain: Chain, controller: Controller, joints: np.ndarray, speeds: np.ndarray, targets: np.ndarray
+) -> None:
+    """Draw the targets toward where the joints would coast to, until their torque can take them there.
+
+    A servo that saturates falls behind, and would then catch up at more than the joint's speed limit.
+    """
+    coast, excess = controller.lag + controller.period, 1.0
+    for j in range(len(joints)):
+        slack = chain.acceleration[j] * controller.lag * coast / 2
+        excess = max(excess, abs(targets[j] - joints[j] - speeds[j] * coast) / slack)
+    if excess > 1.0:
+        for j in range(len(joints)):
+            coasting, furthest = joints[j] + speeds[j] * coast, SPEED_SHARE * chain.speed[j] * coast
+            eased = clamp(coasting + (targets[j] - coasting) / excess, joints[j] - furthest, joints[j] + furthest)
+            targets[j] = clamp(eased, chain.lower[j], chain.upper[j])
+
+
+@shared
 def _leash(step: Vector, lead: Vector, slack: float) -> Vector:
     """Cut a step of the target so that it leads the tool by at most `slack` on each axis."""
     return (
@@ -117,9 +136,6 @@ def apply_actions(
                 for j in range(layout.joints):
                     wanted[j] = clamp(np.float64(action[j]), chain.lower[j], chain.upper[j])
                 _move_joints(chain, controller, targets, wanted)
-                for j in range(layout.joints):
-                    slack = max(LEASH_RADIANS, chain.speed[j] * controller.period) + abs(speeds[j]) * coast
-                    targets[j] = clamp(targets[j], joints[j] - slack, joints[j] + slack)
             else:
                 tool, target = jacobian(chain, arm, joints, columns), tool_pose(chain, arm, targets)
                 linear = angular = (0.0, 0.0, 0.0)
@@ -132,6 +148,7 @@ def apply_actions(
                 slack = max(LEASH_RADIANS, controller.step_radians) + norm(angular) * coast
                 turn = _leash(turn, turn_between(tool[1], target[1]), slack)
                 move_tool(chain, controller, arm, targets, shift, turn)
+            _keep_within_reach(chain, controller, joints, speeds, targets)
             closing = clamp(np.float64(action[width - 1]), -1.0, 1.0) * controller.gripper_step
             gap = layout.gripper_target + arm
             state[gap] = clamp(state[gap] - closing, 0.0, controller.opening)

@@ -49,6 +49,7 @@ class Chain(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     speed: np.ndarray
+    acceleration: np.ndarray
     home: np.ndarray
 
 
@@ -78,6 +79,7 @@ def make_chain(robot: Robot, mounts: tuple[Mount, ...] = (Mount(),)) -> Chain:
         lower=np.array([joint.lower for joint in joints]),
         upper=np.array([joint.upper for joint in joints]),
         speed=np.array([joint.speed for joint in joints]),
+        acceleration=np.array(robot.acceleration),
         home=np.array(robot.home),
     )
 

@@ -135,7 +135,7 @@ def _add_joint(body: mujoco.MjsBody, prefix: str, joint: Joint, scene: Scene) ->
         axis=joint.axis,
         range=(joint.lower, joint.upper),
         solimp_limit=IMPEDANCE,
-        armature=FINGER_ARMATURE if finger else robot.armature,
+        armature=FINGER_ARMATURE if finger else robot.armature[scene.arm_joints.index(joint)],
         actfrcrange=(-effort, effort),
         actgravcomp=True,
     )

@@ -17,11 +17,14 @@ class Robot(Data, frozen=True):
     home: tuple[float, ...]
     """The arm's joints at the start. The controller also pulls a redundant elbow toward this posture."""
     stiffness: tuple[float, ...]
-    """Each arm joint's servo gain, in N m per radian."""
-    lag: float = 0.04
+    """Each arm joint's servo gain, in N m per radian. Keep stiffness * lag * timestep under twice the inertia that
+    the joint moves with its neighbours free: MuJoCo integrates a saturated servo explicitly, and it would chatter."""
+    armature: tuple[float, ...]
+    """The inertia of each arm joint's motor as the joint feels it, in kg m^2."""
+    acceleration: tuple[float, ...]
+    """What the controller may ask of each arm joint, in radians a second squared: about what its torque can give."""
+    lag: float = 0.05
     """Seconds by which a joint trails its moving target: damping over stiffness."""
-    armature: float = 0.1
-    """The inertia of each arm joint's motor, in kg m^2."""
     grip_stiffness: float = 1500.0
     """Each finger's servo gain, in N per metre."""
     grip_force: float = 20.0
@@ -36,7 +39,9 @@ PANDA = Robot(
     tool="panda_hand_tcp",
     fingers=("panda_finger_joint1", "panda_finger_joint2"),
     home=(0.0, -0.1, 0.0, -2.3, 0.0, 2.2, 0.7854),
-    stiffness=(5000.0, 6000.0, 5000.0, 4000.0, 600.0, 600.0, 400.0),
+    stiffness=(2000.0, 3000.0, 1800.0, 2200.0, 500.0, 500.0, 400.0),
+    armature=(0.6, 0.6, 0.46, 0.46, 0.2, 0.2, 0.2),
+    acceleration=(28.0, 28.0, 28.0, 32.0, 45.0, 45.0, 50.0),
 )
 
 ROBOTS = {robot.name: robot for robot in (PANDA,)}

@@ -1,0 +1,53 @@
+"""`demoforge finetune`."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tyro
+from msgspec.structs import replace
+
+from demoforge.launch.command import Report, check_range
+from demoforge.launch.learning import Learning
+from demoforge.sim.setup import make_setup
+
+MINUTES = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finetune(Learning):
+    """Improve a policy by practice in the simulator, for 5 minutes by default. After a kill, the same command resumes."""
+
+    policy: Annotated[Path | None, tyro.conf.Positional, tyro.conf.arg(metavar="POLICY")] = None
+    """Any checkpoint. Without one, guided, residual and dapg clone the demos first, and the rest start afresh."""
+    demos: tuple[Path, ...] = ()
+    """Episode files of the same task."""
+    task: str | None = None
+    """Needed only with neither a policy nor demos."""
+    method: str = "guided"
+    """guided, residual, dapg or rlpd, which use demos; ppo or sac, which do not."""
+    reward: Literal["sparse", "dense"] = "sparse"
+    """What practice is paid: success alone, or progress too. Policies are always scored on success."""
+    starts: Literal["task", "demos", "reverse"] | None = None
+    """Where practice begins: ordinary starts, anywhere in the demos, or backward from their ends. By default, demos
+    for guided and residual, and task for the rest."""
+    enough: float = 0.99
+    """Stop early at this success rate in validation. Above 1, the whole budget is used."""
+
+    def run(self) -> Report:
+        from demoforge.policies import Budget, Demos, finetune, load_policy
+        from demoforge.sim.tasks import get_task
+
+        check_range("--enough", self.enough, 0, 2)
+        policy = load_policy(self.policy) if self.policy else None
+        demos = Demos(self.demos, self.weights) if self.demos else None
+        budget = self.budget(self.enough) or Budget(MINUTES, enough=self.enough)
+        setup = None
+        if self.task:
+            known = policy or demos
+            setup = replace(known.setup, task=get_task(self.task)) if known else make_setup(self.task)
+        start = functools.partial(
+            finetune, policy, demos, self.method, budget, setup=setup, starts=self.starts, reward=self.reward
+        )
+        return self.learn(self.method, [*self.demos, *filter(None, [self.policy])], start)

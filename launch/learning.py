@@ -1,0 +1,128 @@
+"""What `train` and `finetune` share: their options, their files, the live table and the report."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from demoforge.launch.command import Output, Report, check_range, claim
+from demoforge.launch.evaluate import score_values, score_words
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.seeds import episode_seeds
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from demoforge.policies.supervisor import Budget, Run
+
+FINAL_EPISODES = 200
+FREE_TO_CHANGE = ("output", "minutes", "steps", "enough", "threads", "device", "overwrite")
+"""Options that may differ when a run is resumed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning:
+    output: Output
+    """The checkpoint to write. Its curve and TensorBoard logs go in a folder beside it, NAME.run."""
+    minutes: float | None = None
+    """Stop after this long, validation included."""
+    steps: int | None = None
+    """Stop after this many steps: updates for train, environment steps for finetune."""
+    weights: tuple[float, ...] = ()
+    """How many times each file's steps count."""
+    threads: int = 1
+    """For the networks. They are small, so more seldom help."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    seed: int = 0
+    overwrite: bool = False
+    """Replace the checkpoint, and drop an unfinished run instead of resuming it."""
+
+    def budget(self, enough: float = math.inf) -> "Budget | None":
+        from demoforge.policies.supervisor import Budget
+
+        if self.minutes is None and self.steps is None:
+            return None
+        return Budget(*(math.inf if limit is None else limit for limit in (self.minutes, self.steps)), enough)
+
+    def learn(self, method: str, inputs: list[Path], start: Callable[..., "Run"]) -> Report:
+        """Call `start` with the arguments that `train` and `finetune` share, and report on its run."""
+        import torch
+        from rich.console import Console
+        from rich.live import Live
+
+        from demoforge.policies.curves import TensorBoardLog, draw_curve
+        from demoforge.policies.evaluation import evaluate
+
+        check_range("--threads", self.threads, 1, 1024)
+        episode_seeds("training", self.seed)
+        folder = self.output.with_name(f"{self.output.name.removesuffix('.safetensors')}.run")
+        resume, curve = folder / "resume.safetensors", folder / "curve.png"
+        if self.output.exists() and any(self.output.samefile(path) for path in inputs):
+            raise DemoforgeError(f"{self.output} is an input of this command. Choose another name for the output.")
+        claim(self.output, self.overwrite or resume.exists())
+        if self.overwrite:
+            resume.unlink(missing_ok=True)
+        job = {key: str(value) for key, value in asdict(self).items() if key not in FREE_TO_CHANGE}
+        torch.set_num_threads(self.threads)
+        console = Console(stderr=True)
+        with TensorBoardLog(folder) as log, Live(console=console, auto_refresh=False, transient=True) as live:
+
+            def watch(run: "Run") -> None:
+                if log(run) and run.curve[-1].seconds > 30:
+                    draw_curve(run, title(run), curve)
+                if console.is_terminal:
+                    live.update(_table(run), refresh=True)
+
+            def title(run: "Run") -> str:
+                return f"{method} on {run.policy.setup.task.name}"
+
+            run = start(seed=self.seed, device=self.device, output=self.output, resume=(resume, job), watch=watch)
+        draw_curve(run, title(run), curve)
+        score, best, last = evaluate(run.policy, FINAL_EPISODES, self.seed), run.curve[run.best], run.curve[-1]
+        values: dict[str, Any] = {
+            "policy": str(self.output),
+            "curve": str(curve),
+            "logs": str(folder),
+            "method": method,
+            "env_steps": last.env_steps,
+            "updates": last.updates,
+            "seconds": last.seconds,
+            "resumed": bool(run.restored),
+            "kept": "start" if run.best == 0 else "trained",
+            "kept_at_seconds": best.seconds,
+            "validation_rate": best.score.rate,
+            **score_values(score, run.policy.time_limit),
+        }
+        kept = "the starting policy, as none did better" if run.best == 0 else f"the policy from {best.seconds:.0f} s"
+        steps = f"{last.env_steps:,} steps and " if last.env_steps else ""
+        lines = [
+            f"{'Resumed and ran' if run.restored else 'Ran'} {method}: {steps}{last.updates:,} updates in {last.seconds:.0f} s.",
+            f"Kept {kept} ({best.score.rate:.1%} in validation) as {self.output}.",
+            score_words(score, run.policy.time_limit),
+            f"Curve: {curve}",
+        ]
+        return Report(values, "\n".join(lines))
+
+
+def _table(run: "Run") -> "RenderableType":
+    from rich import box
+    from rich.console import Group
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in ("time", "steps", "updates", "practice", "validation", "length", ""):
+        table.add_column(heading, justify="right")
+    for index, point in list(enumerate(run.curve))[-12:]:
+        practice, length = point.metrics.get("practice_success"), point.score.mean_length
+        table.add_row(
+            f"{point.seconds:.0f} s",
+            f"{point.env_steps:,}",
+            f"{point.updates:,}",
+            "" if practice is None else f"{practice:.0%}",
+            f"{point.score.rate:.1%}",
+            "" if length is None else f"{length:.0f}",
+            "best" if index == run.best else "",
+        )
+    return Group(table, ProgressBar(1.0, run.progress, width=66))

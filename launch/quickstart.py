@@ -1,0 +1,62 @@
+"""`demoforge quickstart`."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from demoforge.launch.command import Count, OptionalOutput, Report
+from demoforge.launch.evaluate import Eval
+from demoforge.launch.generate import Generate
+from demoforge.launch.train import Train
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.tasks import get_task
+
+
+@dataclass(frozen=True)
+class Quickstart:
+    """Generate demos with the planner, clone them, score the policy and film it. What is already there is reused."""
+
+    task: str = "stack"
+    output: OptionalOutput = None
+    """The folder for the results: by default quickstart/TASK."""
+    episodes: Count = 500
+    """How many demos to learn from."""
+    seed: int = 0
+    overwrite: bool = False
+    """Train and film again, even if the folder has a policy and a video."""
+
+    def run(self) -> Report:
+        from demoforge.sim.render import Renderer
+        from demoforge.sim.scene import get_scene
+        from demoforge.sim.setup import make_setup
+
+        folder = self.output or Path("quickstart", get_task(self.task).name)
+        demos, policy, video = folder / "demos.hdf5", folder / "policy.safetensors", folder / "policy.mp4"
+        curve = folder / "policy.run" / "curve.png"
+        _say(
+            f"1/3 Planning {self.episodes} demos of {self.task}. The first run also compiles, for about half a minute."
+        )
+        _say(Generate(self.task, demos, self.episodes, seed=self.seed).run().text)
+        if self.overwrite or not policy.exists() or curve.with_name("resume.safetensors").exists():
+            _say("2/3 Cloning them.")
+            _say(
+                Train(files=(demos,), output=policy, seed=self.seed, overwrite=self.overwrite).run().text.split("\n")[0]
+            )
+        else:
+            _say(f"2/3 Keeping {policy}. Add --overwrite to train again.")
+        _say("3/3 Scoring and filming the policy.")
+        film = self.overwrite or not video.exists()
+        try:
+            Renderer(get_scene(make_setup(self.task))).close()
+        except DemoforgeError as error:
+            film = False
+            _say(f"No video. {error}")
+        scored = Eval(policy, video=video if film else None, seed=self.seed, overwrite=self.overwrite).run()
+        files = {"demos": demos, "policy": policy, "curve": curve, "video": video}
+        found = {name: str(path) if path.exists() else None for name, path in files.items()}
+        lines = ["", scored.text.split("\n")[0], *(f"  {name:<8}{path}" for name, path in found.items() if path)]
+        return Report(scored.values | found, "\n".join(lines))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

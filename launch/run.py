@@ -1,0 +1,91 @@
+"""`demoforge run`: a launch file is a list of commands with their options, and nothing more."""
+
+import dataclasses
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import msgspec
+import tyro
+
+from demoforge.launch.cli import COMMANDS, command_class
+from demoforge.launch.command import Command, Report
+from demoforge.sim.errors import DemoforgeError, unknown
+
+LARGEST_FILE = 1_000_000
+SHORT_NAMES = {"n": "episodes", "o": "output"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Run the steps of a TOML launch file in order, once all of them have been checked. See examples/launch."""
+
+    file: Annotated[Path, tyro.conf.Positional]
+    """Paths in it are relative to the current folder, as on the command line."""
+
+    def run(self) -> Report:
+        steps, reports = read_steps(self.file), []
+        for number, (name, command) in enumerate(steps, 1):
+            print(f"Step {number} of {len(steps)}: {name}", file=sys.stderr, flush=True)
+            try:
+                reports.append(command.run())
+            except DemoforgeError as error:
+                raise DemoforgeError(f"{self.file}, step {number} ({name}): {error}") from None
+            if not reports[-1].ok or number == len(steps):
+                break
+            print(reports[-1].text, file=sys.stderr, flush=True)
+        results = [{"command": name, **report.values} for (name, _), report in zip(steps, reports, strict=False)]
+        return Report({"steps": results}, reports[-1].text, reports[-1].ok)
+
+
+def read_steps(path: Path) -> list[tuple[str, Command]]:
+    if path.stat().st_size > LARGEST_FILE:
+        raise DemoforgeError(f"{path} is over {LARGEST_FILE:,} bytes, too large for a launch file.")
+    try:
+        tables = _plain_keys(tomllib.loads(path.read_text("utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DemoforgeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    steps = tables.pop("step", None)
+    if tables or not steps or not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
+        raise DemoforgeError(f'{path} must hold [[step]] tables and nothing else, each with a command = "..." line.')
+    commands = []
+    for number, step in enumerate(steps, 1):
+        try:
+            commands.append(_command(_plain_keys(step)))
+        except DemoforgeError as error:
+            raise DemoforgeError(f"{path}, step {number}: {error}") from None
+    return commands
+
+
+def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys as the options' Python names, whatever their case, dashes or short forms."""
+    plain = {}
+    for key, value in table.items():
+        name = key.strip().lower().lstrip("-").replace("-", "_")
+        if (name := SHORT_NAMES.get(name, name)) in plain:
+            raise DemoforgeError(f'"{name}" is given twice. Remove one.')
+        plain[name] = value
+    return plain
+
+
+def _command(options: dict[str, Any]) -> tuple[str, Command]:
+    name = " ".join(str(options.pop("command", "")).lower().split())
+    if name not in COMMANDS or name == "run":
+        raise unknown("command", name, [each for each in COMMANDS if each != "run"])
+    kind = command_class(name)
+    types = get_type_hints(kind)
+    for key, value in options.items():
+        if key not in types:
+            raise unknown(f"option of {name}", key, types)
+        if get_origin(types[key]) in (tuple, list) and Ellipsis in get_args(types[key]) and not isinstance(value, list):
+            value = [value]
+        try:
+            options[key] = msgspec.convert(value, types[key], strict=False, dec_hook=lambda path, text: path(text))
+        except msgspec.ValidationError as error:
+            raise DemoforgeError(f"{key} cannot be {value!r}: {error}. See `demoforge {name} --help`.") from None
+    needed = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+    if missing := [key for key in needed if key not in options]:
+        raise DemoforgeError(f"{name} needs {' and '.join(missing)}. See `demoforge {name} --help`.")
+    return name, kind(**options)

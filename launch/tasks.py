@@ -1,0 +1,16 @@
+"""`demoforge tasks`."""
+
+from dataclasses import dataclass
+
+from demoforge.launch.command import Report
+from demoforge.sim.tasks import TASKS, get_task, gym_id
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """List the tasks, with their Gymnasium names."""
+
+    def run(self) -> Report:
+        details = {name: {"words": get_task(name).words, "gymnasium": gym_id(name)} for name in TASKS}
+        lines = [f"{name:<14}{each['gymnasium']:<26}{each['words']}" for name, each in details.items()]
+        return Report({"tasks": list(TASKS), "details": details}, "\n".join(lines))

@@ -1,0 +1,99 @@
+"""Checkpoints: safetensors files whose header holds the task and the architecture as JSON. Nothing is unpickled."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from demoforge.policies.flow import FlowPolicy
+from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.policy import Policy
+from demoforge.policies.residual import ResidualPolicy
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.setup import Setup
+
+FORMAT_VERSION = 1
+KINDS: dict[str, type[Policy]] = {policy.kind: policy for policy in (GaussianPolicy, FlowPolicy)}
+LONGEST_TIME_LIMIT = 1_000_000
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    """The file appears whole or not at all. It carries a checksum, since damaged weights would still load."""
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = {"format_version": FORMAT_VERSION, "checksum": _checksum(tensors), **header}
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(safetensors.torch.save(tensors, {"demoforge": json.dumps(header)}))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if not path.is_file():
+        raise DemoforgeError(f"There is no policy at {path}. Make one with `demoforge train`.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["demoforge"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if header["format_version"] > FORMAT_VERSION:
+            raise DemoforgeError(f"{path} was written by a newer demoforge. Upgrade to open it.")
+        if header["checksum"] != _checksum(tensors):
+            raise ValueError("its weights do not match their checksum")
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise _damaged(path, error) from None
+    return tensors, header
+
+
+def save_policy(policy: Policy, path: Path | str) -> None:
+    architecture = {"kind": policy.kind, **policy.options()}
+    header = {"setup": policy.setup.to_dict(), "time_limit": policy.time_limit, "policy": architecture}
+    write_tensors(Path(path), policy.state_dict(), header)
+
+
+def load_policy(path: Path | str) -> Policy:
+    """A policy on the CPU, ready to `act`. No simulator is started."""
+    tensors, header = read_tensors(Path(path))
+    try:
+        if not 1 <= header["time_limit"] <= LONGEST_TIME_LIMIT:
+            raise ValueError("its time limit is out of range")
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise ValueError("it holds NaN or infinite weights")
+        arguments = (Setup.from_dict(header["setup"]), header["time_limit"], header["policy"])
+        with torch.device("meta"):  # A header that claims a huge network is found out before memory is taken.
+            shapes = {name: tensor.shape for name, tensor in _build(*arguments).state_dict().items()}
+        if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+            raise ValueError("its weights do not fit its architecture")
+        policy = _build(*arguments)
+        policy.load_state_dict(tensors)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise _damaged(Path(path), error) from None
+    return policy
+
+
+def _build(setup: Setup, time_limit: int, architecture: dict[str, Any]) -> Policy:
+    options = dict(architecture)
+    if (kind := options.pop("kind")) == ResidualPolicy.kind:
+        return ResidualPolicy(_build(setup, time_limit, options.pop("base")), **options)
+    return KINDS[kind](setup, time_limit, **options)
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].numpy().reshape(-1).data, checksum)
+    return checksum
+
+
+def _damaged(path: Path, error: Exception) -> DemoforgeError:
+    reason = f"it has no {error}" if isinstance(error, KeyError) else error
+    return DemoforgeError(f"{path} is damaged, or is not a demoforge policy: {reason}. Restore it, or train again.")

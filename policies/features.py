@@ -1,0 +1,130 @@
+"""What a network sees: observations turned into relations between tools and objects, the same way for every task.
+
+Lengths are scaled to be of order one. Each offset comes twice, linear and squashed, so that the last centimetre is as
+visible as the first ten. An object's turn is the least one among those that its shape cannot tell apart.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.jit import kernel, shared
+from demoforge.sim.observe import Observations
+from demoforge.sim.poses import (
+    TOOL_DOWN,
+    conjugate,
+    multiply,
+    norm,
+    read_pose,
+    read_quaternion,
+    read_vector,
+    rotate,
+    scale,
+    subtract,
+    to_matrix,
+    turn_between,
+    write,
+)
+from demoforge.sim.scene import Scene
+from demoforge.sim.task import Body, Vector
+
+FAR, NEAR = 0.1, 0.02
+"""The two scales of length, in metres."""
+PER_ARM, PER_OFFSET = 14, 8
+ARM_KEYS = ("eef_pos", "eef_quat", "target_pos", "target_quat", "gripper", "gripper_target")
+
+
+class Features:
+    """Call it on batched observations to get (N, `size`) float32."""
+
+    def __init__(self, scene: Scene) -> None:
+        task, layout = scene.setup.task, scene.layout
+        self._scene, self._arms = scene, len(task.arms)
+        self._poses = scene.start_state(0)[layout.object_pose : layout.object_vel].reshape(-1, 7)
+        self._observed = [(index, body.name) for index, body in enumerate(task.objects) if body.observed]
+        self._turning = np.array([body.kind == "movable" or len(set(body.start.yaw)) > 1 for body in task.objects])
+        self._symmetries = np.array([np.resize(symmetries(body), (24, 4)) for body in task.objects])
+        related = sorted({fact.bodies for fact in task.goal if len(fact.bodies) == 2})
+        self._pairs = np.array([[scene.names.index(name) for name in pair] for pair in related], int).reshape(-1, 2)
+        self._with_joints = scene.setup.action_mode == "joint"
+        per_arm = PER_ARM + PER_OFFSET * len(task.objects) + 3 * int(self._turning.sum())
+        self._relations = self._arms * per_arm + PER_OFFSET * len(self._pairs)
+        self.size = self._relations + self._with_joints * self._arms * layout.joints
+        self.keys = [*ARM_KEYS, *(f"{name}_{part}" for _, name in self._observed for part in ("pos", "quat"))]
+        self.keys += ["joint_target"] * self._with_joints
+
+    def __call__(self, obs: Observations) -> np.ndarray:
+        sizes = self._scene.observe.sizes
+        for key in self.keys:
+            if key not in obs or obs[key].shape[1:] != (sizes[key],):
+                raise DemoforgeError(f'The policy needs the observation "{key}", of {sizes[key]} numbers.')
+        count = len(obs["eef_pos"])
+        arms = np.concatenate([obs[key].reshape(count, self._arms, -1) for key in ARM_KEYS], axis=2, dtype=np.float64)
+        poses = np.tile(self._poses, (count, 1, 1))
+        for index, name in self._observed:
+            poses[:, index, :3], poses[:, index, 3:] = obs[f"{name}_pos"], obs[f"{name}_quat"]
+        table = np.empty((count, self.size), np.float32)
+        _relate(np.ascontiguousarray(arms), poses, self._turning, self._symmetries, self._pairs, table)
+        if self._with_joints:
+            table[:, self._relations :] = 2 * (obs["joint_target"] - np.tile(self._scene.chain.home, self._arms))
+        return table
+
+
+def symmetries(body: Body) -> np.ndarray:
+    """Those of a cube's 24 rotations, as quaternions, that leave the body looking the same."""
+
+    def look(turn: np.ndarray) -> set[tuple]:
+        """Each shape's kind, centre and corners."""
+        corners = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+        shapes = set()
+        for shape in body.shapes:
+            frame = turn @ to_matrix(shape.rotation)
+            points = (corners * shape.size) @ frame.T + turn @ shape.position
+            axis = np.abs(frame[:, 2]) * (shape.kind == "cylinder")
+            shapes.add((shape.kind, *axis.round(5), frozenset(map(tuple, points.round(5).tolist()))))
+        return shapes
+
+    grid = np.array(list(itertools.product((0.0, 1.0, -1.0), repeat=4)))[:, ::-1]
+    turns = [row / np.linalg.norm(row) for row in grid if abs(row).sum() in (1, 2, 4) and row[row != 0][-1] > 0]
+    unturned = look(np.eye(3))
+    return np.array([turn for turn in turns if look(to_matrix(turn)) == unturned])
+
+
+@shared
+def _offset(out: np.ndarray, at: int, offset: Vector) -> int:
+    at = write(out, at, scale(offset, 1 / FAR))
+    at = write(out, at, (math.tanh(offset[0] / NEAR), math.tanh(offset[1] / NEAR), math.tanh(offset[2] / NEAR)))
+    return write(out, at, (math.tanh(math.hypot(offset[0], offset[1]) / (2 * NEAR)), math.tanh(norm(offset) / NEAR)))
+
+
+@kernel
+def _relate(
+    arms: np.ndarray, poses: np.ndarray, turning: np.ndarray, alike: np.ndarray, pairs: np.ndarray, table: np.ndarray
+) -> None:
+    """`arms` is (N, arms, 16) in the order of `ARM_KEYS`, `poses` (N, objects, 7) and `alike` (objects, 24, 4)."""
+    for row in range(len(table)):
+        out, at = table[row], 0
+        for arm in arms[row]:
+            tool, target, gap, asked = read_pose(arm, 0), read_pose(arm, 7), arm[14], arm[15]
+            pointing, across = rotate(target[1], (0.0, 0.0, 1.0)), rotate(target[1], (0.0, 1.0, 0.0))
+            at = write(out, at, (target[0][2] / FAR, 4 * pointing[0], 4 * pointing[1], across[0], across[1]))
+            at = write(out, at, scale(subtract(target[0], tool[0]), 0.5 / NEAR))
+            at = write(out, at, scale(turn_between(tool[1], target[1]), 5.0))
+            at = write(out, at, (gap / (2 * NEAR) - 1, asked / (2 * NEAR) - 1, math.tanh((gap - asked) / NEAR)))
+            upright = multiply(target[1], conjugate(TOOL_DOWN))
+            for body in range(poses.shape[1]):
+                position, rotation = read_pose(poses[row, body], 0)
+                at = _offset(out, at, subtract(position, target[0]))
+                if turning[body]:
+                    seen, nearest, closest = multiply(conjugate(upright), rotation), 0, 0.0
+                    for index in range(alike.shape[1]):
+                        closeness = abs(multiply(seen, read_quaternion(alike[body, index], 0))[3])
+                        if closeness > closest:
+                            nearest, closest = index, closeness
+                    same = multiply(rotation, read_quaternion(alike[body, nearest], 0))
+                    at = write(out, at, scale(turn_between(upright, same), 2.5))
+        for index in range(len(pairs)):
+            first, second = read_vector(poses[row, pairs[index, 0]], 0), read_vector(poses[row, pairs[index, 1]], 0)
+            at = _offset(out, at, subtract(second, first))

@@ -1,0 +1,84 @@
+"""Learning from episode files alone: the loop, and cloning with a Gaussian or a flow."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from demoforge.policies.demos import Demos, Table
+from demoforge.policies.flow import FlowPolicy
+from demoforge.policies.gaussian import HIDDEN, GaussianPolicy, squash
+from demoforge.policies.learner import Learner, Metrics
+from demoforge.policies.networks import Adam
+from demoforge.policies.policy import Policy
+from demoforge.policies.transitions import Batch, Horizon, columns
+
+
+@dataclass(frozen=True)
+class Offline:
+    updates: int = 6000
+    """The budget, unless the user gives one."""
+    hidden: tuple[int, ...] = HIDDEN
+    batch_size: int = 256
+    rate: float = 3e-3
+    """Adam's at the start. It falls to zero along a cosine."""
+    weight_decay: float = 0.1
+    input_noise: float = 0.02
+    """The standard deviation of noise on the features, which makes the policy smooth between few demos."""
+
+
+class OfflineLearner(Learner):
+    def __init__(self, policy: Policy, table: Table, settings: Offline) -> None:
+        super().__init__()
+        self.policy, self.table, self.settings = policy, table, settings
+        policy.fit_normalisation(self.sample(20_000).inputs)
+        self.optimiser = Adam(policy.parameters(), settings.rate, settings.weight_decay)
+
+    @property
+    def steps(self) -> int:
+        return self.updates
+
+    def sample(self, count: int) -> Batch:
+        return columns(self.table.sample(count), self.policy.steps.size)
+
+    def blur(self, features: Tensor) -> Tensor:
+        noise = self.settings.input_noise
+        return features.add(torch.randn_like(features), alpha=noise) if noise else features
+
+    def advance(self, progress: float) -> Metrics:
+        self.updates += 1
+        return self.update((1 + math.cos(math.pi * progress)) / 2)
+
+    def update(self, rate_share: float) -> Metrics:
+        raise NotImplementedError
+
+
+class Cloning(OfflineLearner):
+    """Behaviour cloning: the least squared error on the demos' steps."""
+
+    def __init__(self, demos: Demos, device: torch.device, settings: Offline, failures: bool = False) -> None:
+        policy = GaussianPolicy(demos.setup, demos.time_limit, settings.hidden).to(device)
+        super().__init__(policy, demos.table(policy, Horizon(), failures), settings)
+
+    def update(self, rate_share: float) -> Metrics:
+        batch = self.sample(self.settings.batch_size)
+        loss = torch.nn.functional.mse_loss(squash(self.policy(self.blur(batch.inputs))[0]), batch.steps)
+        return {"loss": self.optimiser.descend(loss, rate_share)}
+
+
+class FlowCloning(OfflineLearner):
+    """Flow matching on chunks of steps. Past an episode's end, a chunk repeats its last step."""
+
+    policy: FlowPolicy
+
+    def __init__(self, demos: Demos, device: torch.device, settings: Offline) -> None:
+        policy = FlowPolicy(demos.setup, demos.time_limit, settings.hidden).to(device)
+        super().__init__(policy, demos.table(policy, Horizon()), settings)
+
+    def update(self, rate_share: float) -> Metrics:
+        table, policy = self.table, self.policy
+        firsts, whole = table.draw(self.settings.batch_size), columns(table.rows, policy.steps.size)
+        window = firsts[:, None] + torch.minimum(torch.arange(policy.chunk), whole.steps_left[firsts].long())
+        features, chunks = whole.inputs[firsts].to(table.device), whole.steps[window].flatten(1).to(table.device)
+        return {"loss": self.optimiser.descend(policy.loss(self.blur(features), chunks), rate_share)}

@@ -1,0 +1,116 @@
+"""PPO (Schulman et al., 2017), and DAPG's pull toward the demonstrations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demoforge.policies.demos import Demos
+from demoforge.policies.gaussian import GaussianPolicy, log_density, unsquash
+from demoforge.policies.learner import Metrics
+from demoforge.policies.networks import Adam, Mlp
+from demoforge.policies.practice import OnlineLearner, Trial
+from demoforge.policies.starts import TaskStarts
+from demoforge.policies.transitions import Batch, Horizon, columns
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.jit import kernel
+
+
+@dataclass(frozen=True)
+class DemoGradient:
+    """DAPG's fading pull toward the demonstrations (Rajeswaran et al., 2018), for whitened advantages."""
+
+    weight: float = 0.1
+    """The pull at the first iteration."""
+    decay: float = 0.97
+    """The share of the pull that is left after each iteration."""
+
+    def loss(self, policy: GaussianPolicy, demos: Batch, iteration: int) -> Tensor:
+        likelihood = log_density(unsquash(demos.steps), *policy(demos.inputs))
+        return -self.weight * self.decay**iteration * likelihood.mean()
+
+
+@dataclass(frozen=True)
+class OnPolicy:
+    envs: int = 32
+    steps_per_iteration: int = 4096
+    epochs: int = 4
+    batch_size: int = 512
+    discount: float = 0.98
+    trace: float = 0.9
+    """The lambda of generalised advantage estimation."""
+    clip: float = 0.2
+    rate: float = 3e-4
+    critic_rate: float = 1e-3
+    spread: float = 0.3
+    """The exploration noise at the start."""
+    critic_head_start: int = 2
+    """Iterations in which only the critic learns, so that its first guesses do not undo a cloned policy."""
+    pull: DemoGradient | None = None
+
+
+@kernel
+def advantages(rewards: np.ndarray, values: np.ndarray, terminated: bool, discount: float, trace: float) -> np.ndarray:
+    """Generalised advantage estimates of T steps from T + 1 values. The last value counts unless the task ended."""
+    estimates, running = np.empty(len(rewards), np.float32), 0.0
+    for time in range(len(rewards) - 1, -1, -1):
+        later = 0.0 if terminated and time == len(rewards) - 1 else values[time + 1]
+        running = rewards[time] + discount * later - values[time] + discount * trace * running
+        estimates[time] = running
+    return estimates
+
+
+class Ppo(OnlineLearner):
+    """It learns from whole episodes. One that began before the last update is weighted by the densities it had then."""
+
+    def __init__(self, policy: GaussianPolicy, demos: Demos | None, starts: TaskStarts, seed: int, settings: OnPolicy):
+        super().__init__(policy, starts, settings.envs, seed)
+        self.settings, self._waiting = settings, list[Trial]()
+        if settings.pull:
+            if demos is None:
+                raise DemoforgeError("This method learns from demos. Give --demos, or use --method ppo.")
+            self.table = demos.table(policy, Horizon(), inputs=policy.demo_inputs)
+        policy.set_spread(settings.spread)
+        self.value = Mlp(policy.input_size, policy.hidden, 1).to(self.device)
+        self.value.silence()
+        self.optimiser = Adam(policy.parameters(), settings.rate)
+        self.value_optimiser = Adam(self.value.parameters(), settings.critic_rate)
+
+    def learn(self, trial: Trial) -> Metrics:
+        self._waiting.append(trial)
+        if sum(len(each.rewards) for each in self._waiting) < self.settings.steps_per_iteration:
+            return {}
+        data, self._waiting = self._estimate(self._waiting), []
+        batches = max(len(data[0]) // self.settings.batch_size, 1)
+        for _ in range(self.settings.epochs):
+            for rows in torch.randperm(len(data[0]), device=self.device).tensor_split(batches):
+                metrics = self._update(*(column[rows] for column in data))
+        return metrics
+
+    @torch.no_grad()
+    def _estimate(self, trials: list[Trial]) -> list[Tensor]:
+        """For every step: inputs, raw action, log density, whitened advantage, and the value's target."""
+        settings, parts = self.settings, []
+        for trial in trials:
+            values = self.value(torch.from_numpy(trial.inputs).to(self.device))[:, 0].cpu().numpy()
+            gains = advantages(trial.rewards, values, trial.terminated, settings.discount, settings.trace)
+            parts.append((trial.inputs[:-1], trial.raw, trial.log_densities, gains, gains + values[:-1]))
+        data = [torch.from_numpy(np.concatenate(column)).to(self.device) for column in zip(*parts, strict=True)]
+        data[3] = (data[3] - data[3].mean()) / (data[3].std() + 1e-4)
+        return data
+
+    def _update(self, inputs: Tensor, raw: Tensor, old_density: Tensor, gains: Tensor, returns: Tensor) -> Metrics:
+        settings, iteration = self.settings, self.env_steps // self.settings.steps_per_iteration - 1
+        self.updates += 1
+        metrics: Metrics = {
+            "critic_loss": self.value_optimiser.descend((self.value(inputs)[:, 0] - returns).square().mean())
+        }
+        if iteration >= settings.critic_head_start:
+            ratio = (log_density(raw, *self.policy(inputs)) - old_density).clamp(max=2.0).exp()
+            loss = -torch.minimum(ratio * gains, ratio.clamp(1 - settings.clip, 1 + settings.clip) * gains).mean()
+            if settings.pull:
+                demos = columns(self.table.sample(settings.batch_size // 4), self.policy.steps.size)
+                loss = loss + settings.pull.loss(self.policy, demos, iteration - settings.critic_head_start)
+            metrics["loss"] = self.optimiser.descend(loss, longest=1.0)
+        return metrics

@@ -1,0 +1,106 @@
+"""What all policies share, and a policy as an actor."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demoforge.episodes.actor import Actor
+from demoforge.policies.actions import Steps
+from demoforge.policies.features import Features
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.observe import Observations
+from demoforge.sim.scene import get_scene
+from demoforge.sim.setup import Setup
+
+
+class Policy(nn.Module):
+    """A network with its task, its normalisation and the time limit that it is scored under."""
+
+    kind: ClassVar[str]
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, setup: Setup, time_limit: int) -> None:
+        super().__init__()
+        self.setup, self.time_limit = setup, time_limit
+        self.features, self.steps = Features(get_scene(setup)), Steps(get_scene(setup))
+        self.register_buffer("centre", torch.zeros(self.features.size))
+        self.register_buffer("spread", torch.ones(self.features.size))
+        self._actor: PolicyActor | None = None
+
+    def options(self) -> dict[str, Any]:
+        """The constructor's further arguments, as JSON, for the checkpoint."""
+        raise NotImplementedError
+
+    def choose(self, features: Tensor, memory: "Memory", slots: np.ndarray) -> Tensor:
+        """The best step (N, A) for each slot. Whatever must last until the next step goes in `memory`."""
+        raise NotImplementedError
+
+    def fit_normalisation(self, features: Tensor) -> None:
+        """Features are of order one already. One that hardly varies in a few demos must not be blown up."""
+        self.centre.copy_(features.mean(0))
+        self.spread.copy_(features.std(0, correction=0).clamp(min=0.5))
+
+    def normalise(self, features: Tensor) -> Tensor:
+        return (features - self.centre) / self.spread
+
+    def see(self, obs: Observations) -> Tensor:
+        return torch.from_numpy(self.features(obs)).to(self.centre.device)
+
+    def act(self, obs: Observations) -> np.ndarray:
+        """The action for one observation, or a batch of them. Call `reset` between episodes."""
+        obs = {key: np.asarray(obs[key], np.float32) for key in self.features.keys if key in obs}
+        single = any(value.ndim == 1 for value in obs.values())
+        obs = {key: np.atleast_2d(value) for key, value in obs.items()}
+        if not all(np.isfinite(value).all() for value in obs.values()):
+            raise DemoforgeError("An observation is NaN or infinite.")
+        slots = np.arange(len(obs.get("eef_pos", ())))
+        if self._actor is None or self._actor.memory.size != len(slots):
+            self._actor = PolicyActor(self, len(slots))
+            self._actor.start(slots, slots.tolist())
+        actions = self._actor.act(obs, slots)
+        return actions[0] if single else actions
+
+    def reset(self) -> None:
+        """Forget the rest of a chunk of actions."""
+        self._actor = None
+
+
+class Memory:
+    """What a policy keeps for each slot between steps: its own random stream, and the steps it has planned."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.seeds, self.randoms = [0] * size, dict[int, np.random.Generator]()
+        self.left = np.zeros(size, np.int64)
+        self.planned: Tensor | None = None
+
+    def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
+        self.left[slots] = 0
+        for slot, seed in zip(np.asarray(slots).tolist(), seeds, strict=True):
+            self.seeds[slot] = seed
+            self.randoms.pop(slot, None)
+
+    def noise(self, slots: np.ndarray, size: int) -> Tensor:
+        """(N, size) standard normal numbers that depend on each episode's seed alone."""
+        for slot in set(slots.tolist()) - self.randoms.keys():
+            self.randoms[slot] = np.random.default_rng([self.seeds[slot], 2])
+        return torch.from_numpy(np.array([self.randoms[slot].standard_normal(size, np.float32) for slot in slots]))
+
+
+class PolicyActor(Actor):
+    name = "policy"
+
+    def __init__(self, policy: Policy, size: int) -> None:
+        self.policy, self.memory = policy, Memory(size)
+
+    def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
+        self.memory.start(slots, seeds)
+
+    @torch.no_grad()
+    def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:
+        steps = self.policy.choose(self.policy.see(obs), self.memory, slots)
+        return self.policy.steps.to_actions(obs, steps.cpu().numpy())

@@ -1,0 +1,105 @@
+"""A policy that explores, as an actor in the one loop, and the episodes that it gathers for a learner."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME, rollout
+from demoforge.policies.gaussian import GaussianPolicy, log_density, squash
+from demoforge.policies.learner import Learner, Metrics
+from demoforge.policies.policy import PolicyActor
+from demoforge.policies.starts import Start, TaskStarts
+from demoforge.sim.env import Env
+from demoforge.sim.observe import Observations
+from demoforge.sim.seeds import episode_seeds
+
+
+class Trial(NamedTuple):
+    """An episode of T steps, as the policy saw it."""
+
+    inputs: np.ndarray
+    """(T + 1, I)."""
+    raw: np.ndarray
+    """(T, A): what was drawn from the Gaussian."""
+    steps: np.ndarray
+    """(T, A): the same, squashed."""
+    log_densities: np.ndarray
+    """(T,), under the policy as it was at each step."""
+    rewards: np.ndarray
+    success: bool
+    terminated: bool
+
+
+class Explorer(PolicyActor):
+    policy: GaussianPolicy
+
+    def __init__(self, policy: GaussianPolicy, size: int, starts: TaskStarts) -> None:
+        super().__init__(policy, size)
+        self.starts, self.running = starts, dict[int, tuple[int, Start]]()
+        self._drawn: dict[int, Start] = {}
+        self._times, self._limits = np.zeros(size, np.int64), np.full(size, policy.time_limit)
+        self._ends = np.cumsum([policy.input_size, policy.steps.size, policy.steps.size])
+        self._rows = np.zeros((size, policy.time_limit + 1, self._ends[-1] + 1), np.float32)
+
+    def start_state(self, seed: int) -> np.ndarray:
+        self._drawn[seed] = self.starts.draw(seed)
+        return self._drawn[seed].state
+
+    def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
+        super().start(slots, seeds)
+        for slot, seed in zip(slots.tolist(), seeds, strict=True):
+            start = self._drawn.pop(seed)
+            self.running[seed], self._times[slot], self._limits[slot] = (slot, start), 0, start.time_limit
+
+    @torch.no_grad()
+    def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:
+        inputs = self.policy.inputs(self.policy.see(obs), self.memory, slots)
+        mean, log_spread = self.policy(inputs)
+        raw = torch.addcmul(mean, torch.randn_like(mean), log_spread.exp())
+        rows = torch.cat([inputs, raw, squash(raw), log_density(raw, mean, log_spread)[:, None]], 1).cpu().numpy()
+        self._rows[slots, self._times[slots]] = rows
+        self._times[slots] += 1
+        return self.policy.steps.to_actions(obs, rows[:, self._ends[1] : self._ends[2]])
+
+    def gave_up(self) -> dict[int, str]:
+        return dict.fromkeys(np.flatnonzero(self._times >= self._limits).tolist(), OUT_OF_TIME)
+
+    def trials(self, seeds: range) -> Iterator[Trial]:
+        policy = self.policy
+        for episode in rollout(Env(policy.setup, self.memory.size), self, seeds, policy.time_limit, self.start_state):
+            slot, start = self.running.pop(episode.seed)
+            if episode.failure == DIVERGED:
+                continue
+            self.starts.note(start, episode.success)
+            inputs, raw, steps, densities = np.split(self._rows[slot, : len(episode) + 1].copy(), self._ends, axis=1)
+            if not episode.terminated:  # Only then is the value of the last observation needed.
+                with torch.no_grad():
+                    last = policy.see({key: value[-1:] for key, value in episode.obs.items()})
+                    inputs[-1] = policy.inputs(last, self.memory, np.array([slot]))[0].cpu().numpy()
+            yield Trial(
+                inputs, raw[:-1], steps[:-1], densities[:-1, 0], episode.rewards, episode.success, episode.terminated
+            )
+
+
+class OnlineLearner(Learner):
+    """Learns from its own practice."""
+
+    policy: GaussianPolicy
+
+    def __init__(self, policy: GaussianPolicy, starts: TaskStarts, envs: int, seed: int) -> None:
+        super().__init__()
+        self.policy, self.starts, self.device = policy, starts, policy.centre.device
+        self._explorer, self._seeds = Explorer(policy, envs, starts), episode_seeds("training", seed)
+        self._trials: Iterator[Trial] | None = None
+
+    def advance(self, progress: float) -> Metrics:
+        if self._trials is None:
+            self._trials = self._explorer.trials(self._seeds[self.episodes + self._explorer.memory.size :])
+        trial = next(self._trials)
+        self.env_steps, self.episodes = self.env_steps + len(trial.rewards), self.episodes + 1
+        return {"practice_success": float(trial.success), **self.learn(trial)}
+
+    def learn(self, trial: Trial) -> Metrics:
+        raise NotImplementedError
