@@ -27,7 +27,7 @@ from demoforge.teleop.cameras import Orbit
 
 FRAME = 0.05
 """Seconds between two moves of the script's hands."""
-MOST_STEPS = 500
+MOST_STEPS = 400
 
 
 class Wish(NamedTuple):
@@ -57,7 +57,7 @@ class Operator:
     def pick(self):
         yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.09), 0.03, aim=0.02)
         yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.06), 0.007, aim=0.002, square_to="cube_a")
-        yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.002), 0.006, aim=0.002)
+        yield from self.go(lambda obs: obs["cube_a_pos"] + (0, 0, 0.002), 0.006, aim=0.002, careful=True)
         yield from self.grip()
 
     def place(self):
@@ -66,8 +66,8 @@ class Operator:
 
         yield from self.go(lambda obs: np.array([*obs["eef_pos"][:2], 0.11]), 0.025)
         yield from self.go(over(0.09), 0.02, aim=0.015)
-        yield from self.go(over(0.065), 0.006, aim=0.002)
-        yield from self.go(over(0.043), 0.004, aim=0.001)
+        yield from self.go(over(0.07), 0.006, aim=0.002)
+        yield from self.go(over(0.043), 0.004, aim=0.001, careful=True)
         yield from self.grip()
         yield from self.go(lambda obs: np.array([*obs["eef_pos"][:2], 0.16]), 0.02)
 
@@ -85,10 +85,11 @@ class Operator:
         self._seen.append({key: value[0] for key, value in self.session.env.observe().items()})
         return self._seen[0]
 
-    def go(self, spot, tolerance, aim=0.0, square_to=None):
+    def go(self, spot, tolerance, aim=0.0, square_to=None, careful=False):
         """Steer until the tool seems to be at `spot(obs)`. With the delay, that overshoots."""
         random, clumsiness = self.random, self.clumsiness
         miss, gain = clumsiness * aim * random.normal(size=3) * (1, 1, 0.3), 6 - clumsiness * random.uniform(1.5, 3.3)
+        gain *= 1 - 0.45 * clumsiness * careful
         while True:
             obs = self.look()
             error = spot(obs) + miss - obs["eef_pos"]

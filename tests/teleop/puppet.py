@@ -1,0 +1,136 @@
+"""Runs a real command in a real window, while a script works the X server's keys and mouse or a virtual gamepad.
+
+    python puppet.py SCRIPT ARGUMENT...
+
+A script is a generator in `scripts.py`, and gets one turn for each frame. Each frame lasts `FRAME` seconds by the
+app's clock however long it really took, so a loaded machine changes nothing.
+"""
+
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+
+import numpy as np
+import pygame
+from scripted_operator import FRAME, as_seen
+from virtual_gamepad import VirtualGamepad
+
+from demoforge.launch.cli import main
+from demoforge.teleop import app, tester, viewer, window
+
+MOST_FRAMES = 3000
+
+
+class Puppet:
+    def __init__(self):
+        self.recording = self.viewer = self.walk = self.inputs = self.window = self.gamepad = None
+        self._down = set()
+
+    def xdotool(self, *words):
+        subprocess.run(["xdotool", *map(str, words)], check=True)
+
+    def focus(self):
+        self.xdotool("windowfocus", "--sync", self.handle)
+
+    @property
+    def handle(self):
+        return pygame.display.get_wm_info()["window"]
+
+    @property
+    def root(self):
+        found = subprocess.run(["xdotool", "search", "--maxdepth", "0", "--name", ""], capture_output=True, text=True)
+        return found.stdout.split()[0]
+
+    def point(self, x, y):
+        self.xdotool("mousemove", "--window", self.handle, round(x), round(y))
+
+    def hold(self, *keys):
+        """Have just these keys down."""
+        changes = [("keyup", key) for key in self._down - set(keys)] + [
+            ("keydown", key) for key in set(keys) - self._down
+        ]
+        self._down = set(keys)
+        if changes:
+            self.xdotool(*(word for change, key in changes for word in (change, "--delay", 0, key)))
+
+    def tap(self, key):
+        self.xdotool("key", "--delay", 0, key)
+        yield from self.wait(2)
+
+    def press(self, control):
+        for level in (1, 0):
+            self.gamepad.set(control, level)
+            yield from self.wait(2)
+
+    def wait(self, frames):
+        for _ in range(frames):
+            yield
+
+    def until(self, condition):
+        while not condition():
+            yield
+
+    def start(self):
+        """Wait for the recording screen, and return its session."""
+        yield from self.until(lambda: self.recording)
+        self.focus()
+        yield from self.wait(2)
+        return self.recording.session
+
+    def seen(self, velocity):
+        return as_seen(self.recording.stage.orbit.camera, velocity)
+
+    def shot(self, name):
+        """The frame just drawn. It is also kept in the folder that SCREENSHOTS names, if any."""
+        image = self.window.screenshot()
+        if folder := os.environ.get("SCREENSHOTS"):
+            from PIL import Image
+
+            Image.fromarray(image).save(Path(folder) / f"{name}.png")
+        return image.astype(np.int64)
+
+
+def run(script, arguments):
+    puppet, frames = Puppet(), iter(range(MOST_FRAMES))
+    turns, flip = script(puppet), window.Window.flip
+    if "gamepad" in script.__name__:
+        puppet.gamepad = VirtualGamepad()
+
+    def note(name, kind, method):
+        original = getattr(kind, method)
+
+        def noted(self, *given):
+            setattr(puppet, name, self)
+            return original(self, *given)
+
+        setattr(kind, method, noted)
+
+    def take_turn(self):
+        puppet.window = self
+        if sys._getframe(3).f_code.co_name != "meanwhile":
+            assert next(frames, None) is not None, "the script never came to its end"
+            next(turns, None)
+        flip(self)
+
+    note("recording", app.Recording, "run")
+    note("viewer", viewer.Viewer, "run")
+    note("walk", tester.Walk, "update")
+    note("inputs", tester.Inputs, "update")
+    window.Window.flip, window.Window.wait = take_turn, lambda self: FRAME
+    try:
+        code = main(arguments)
+    finally:
+        puppet.hold()
+    assert code or len(list(itertools.islice(turns, 5))) < 5, "the app left before its script ended"
+    return code
+
+
+if __name__ == "__main__":
+    import scripts
+
+    sys.exit(run(getattr(scripts, sys.argv[1]), sys.argv[2:]))

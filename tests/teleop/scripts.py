@@ -1,0 +1,235 @@
+"""What the scripted user does in each test of the real window. `puppet.py` runs these."""
+
+import os
+import signal
+
+import numpy as np
+from scripted_operator import FRAME, Operator, operate
+
+from demoforge.devices import load_bindings
+from demoforge.devices.names import PAD_CONTROLS
+
+AXES = (("d", "a"), ("w", "s"), ("e", "q"))
+X_KEYS = {"space": "space", "shift": "Shift_L", "enter": "Return", "backspace": "BackSpace", "esc": "Escape"}
+X_KEYS |= {name: name.capitalize() for name in ("left", "right", "up", "down")}
+
+
+def tool(session):
+    return session.env.observe()["eef_pos"][0]
+
+
+def keys_for(puppet, wish, axes=(0, 1, 2)):
+    wanted = puppet.seen(wish.velocity)
+    keys = [AXES[axis][int(wanted[axis] < 0)] for axis in axes if abs(wanted[axis]) > 0.012]
+    return keys + ["z"] * int(wish.turn > 0.2) + ["x"] * int(wish.turn < -0.2) + ["space"] * wish.grip
+
+
+def by_keys(puppet, session, wishes):
+    for wish in wishes:
+        if session.phase == "solved":
+            break
+        puppet.hold(*keys_for(puppet, wish))
+        yield
+    puppet.hold()
+
+
+def expert(session):
+    return Operator(session, np.random.default_rng(0), clumsiness=0)
+
+
+def keyboard_stack(puppet):
+    """Picks the cube up, drops it by mistake, rewinds, and finishes."""
+    session = yield from puppet.start()
+    assert (session.phase, session.take.steps) == ("waiting", 0)
+    puppet.shot("ready")
+    yield from by_keys(puppet, session, expert(session).pick())
+    puppet.hold("e")
+    yield from puppet.wait(12)
+    puppet.shot("carrying")
+    puppet.hold()
+    before = session.take.steps
+    yield from puppet.tap("space")
+    yield from puppet.wait(8)
+    assert session.env.observe()["cube_a_pos"][0, 2] < 0.03
+    puppet.hold("r")
+    yield from puppet.until(lambda: session.take.steps < before)
+    puppet.shot("rewinding")
+    puppet.hold()
+    yield from puppet.wait(3)
+    assert session.phase == "waiting" and session.env.observe()["cube_a_pos"][0, 2] > 0.04
+    yield from by_keys(puppet, session, expert(session).place())
+    yield from puppet.until(lambda: session.phase == "solved")
+    puppet.shot("solved")
+    yield from puppet.until(lambda: puppet.recording.saver.saved and session.phase == "waiting")
+    yield from puppet.tap("Escape")
+
+
+def mouse_stack(puppet):
+    """Turns the camera first, then drags the tool and works its height with the wheel."""
+    session = yield from puppet.start()
+    width, height = puppet.window.size
+    puppet.point(width / 2, height / 2)
+    puppet.xdotool("mousedown", 3, "mousemove_relative", "--", height // 8, 0, "mouseup", 3, "mousedown", 1)
+    yield from puppet.wait(3)
+    assert puppet.recording.stage.orbit.azimuth < -0.3 and session.take.steps == 0
+    owed = np.zeros(3)
+    for wish in expert(session).stack():
+        if session.phase == "solved":
+            break
+        owed += puppet.seen(wish.velocity) * FRAME * (1.2 * height, -0.7 * height, 1 / 0.012)
+        owed -= (whole := np.round(owed))
+        wheel = ("click", "--delay", 0, 4 if whole[2] > 0 else 5) if abs(wish.velocity[2]) > 0.06 and whole[2] else ()
+        puppet.xdotool("mousemove_relative", "--", int(whole[0]), int(whole[1]), *wheel)
+        puppet.hold(*keys_for(puppet, wish, (2,) if abs(wish.velocity[2]) <= 0.06 else ()))
+        yield
+    puppet.hold()
+    puppet.xdotool("mouseup", 1)
+
+
+def gamepad_session(puppet):
+    """From the picker to leaving, with no key. The gamepad is unplugged while it carries the cube."""
+    yield from puppet.wait(3)
+    puppet.shot("picker")
+    yield from puppet.press("a")
+    yield from puppet.until(lambda: puppet.recording)
+    session, gamepad = puppet.recording.session, puppet.gamepad
+    hands = operate(
+        session, gamepad, puppet.recording.stage.orbit.camera, load_bindings().settings, np.random.default_rng(0), 0
+    )
+    while session.env.observe()["cube_a_pos"][0, 2] < 0.06:
+        yield next(hands)
+    puppet.shot("gamepad")
+    assert gamepad.rumbles
+    gamepad.unplug()
+    yield from puppet.wait(2)
+    state = session.state
+    yield from puppet.wait(5)
+    puppet.shot("unplugged")
+    assert session.phase == "paused" and (session.state == state).all()
+    gamepad.plug()
+    while not puppet.recording.saver.saved:
+        yield next(hands)
+    gamepad.set("back", 1)
+
+
+def keep_discard_focus_resize_kill(puppet):
+    session = yield from puppet.start()
+    start = tool(session)
+    puppet.hold("d")
+    yield from puppet.wait(6)
+    assert puppet.seen(tool(session) - start)[0] > 0.005
+    puppet.xdotool("windowfocus", "--sync", puppet.root)
+    yield from puppet.until(lambda: session.phase == "paused")
+    state, steps = session.state, session.take.steps
+    yield from puppet.wait(4)
+    puppet.shot("unfocused")
+    assert (session.state == state).all()
+    puppet.hold()
+    puppet.focus()
+    yield from puppet.until(lambda: session.phase == "waiting")
+    yield from puppet.tap("BackSpace")
+    assert session.take.steps == 0
+    puppet.shot("discarded")
+    yield from puppet.tap("u")
+    assert session.take.steps == steps and (session.state == state).all()
+    puppet.xdotool("windowsize", "--sync", puppet.handle, 900, 420)
+    yield from puppet.until(lambda: puppet.window.size == (900, 420))
+    yield from puppet.wait(2)
+    red, _, blue = puppet.shot("resized")[-3, -3]
+    assert red > blue + 20, "the table should reach into the new corner"
+    yield from puppet.tap("Return")
+    yield from puppet.until(lambda: puppet.recording.saver.saved)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def assist(puppet):
+    """Hands over, takes the arm back, rewinds into the planner's part, and hands over again."""
+    session = yield from puppet.start()
+    yield from puppet.tap("f")
+    yield from puppet.wait(14)
+    puppet.shot("assist")
+    puppet.hold("e")
+    yield from puppet.wait(5)
+    assert session.take.helper is None
+    puppet.hold()
+    yield from puppet.tap("f")
+    yield from puppet.until(lambda: session.successes)
+    yield from puppet.until(lambda: session.phase == "waiting")
+    yield from puppet.tap("p")
+
+
+def only_watch(puppet):
+    yield from puppet.start()
+    yield from puppet.wait(5)
+    puppet.shot("watch")
+
+
+def review(puppet):
+    """Marks the first episode, deletes the second, and takes the third over near its end."""
+    yield from puppet.until(lambda: puppet.viewer)
+    puppet.focus()
+    playback = puppet.viewer.playback
+    yield from puppet.tap("equal")
+    assert playback.speed == 2 and playback.step > 0
+    for key in ("g", "Down", "b", "Delete"):
+        yield from puppet.tap(key)
+    puppet.shot("deleting")
+    yield from puppet.tap("Escape")
+    assert len(playback.summaries) == 3
+    for key in ("Delete", "Return"):
+        yield from puppet.tap(key)
+    width, height = puppet.window.size
+    puppet.point(0.6 * width, height - 177)
+    yield from puppet.wait(2)
+    puppet.xdotool("click", "--delay", 0, 1)
+    yield from puppet.wait(4)
+    assert not playback.playing and 0.4 < playback.step / len(playback.episode) < 0.7
+    puppet.shot("viewer")
+    for key in ("End", "Left", "Left", "Left", "t"):
+        yield from puppet.tap(key)
+    session = yield from puppet.start()
+    puppet.hold("e")
+    yield from puppet.until(lambda: session.phase == "solved")
+    puppet.hold()
+    yield from puppet.until(lambda: len(playback.summaries) == 3)
+    yield from puppet.tap("Escape")
+
+
+def gamepad_and_keys_check(puppet):
+    """Answers every prompt but the one for the X button, which seems to be wired to Y."""
+    yield from puppet.until(lambda: puppet.walk)
+    puppet.focus()
+    puppet.point(100, 100)
+    yield from puppet.wait(2)
+    while len(puppet.walk.waiting) > 1:
+        device, control = asked = puppet.walk.waiting[0]
+        if asked == ("gamepad", "x"):
+            yield from puppet.press("y")
+            puppet.walk.seconds += 9
+        elif device == "gamepad" and control in PAD_CONTROLS:
+            if control == "left_stick_up":
+                puppet.gamepad.set(control, 1)
+                yield from puppet.wait(2)
+                puppet.shot("check")
+            yield from puppet.press(control)
+        elif control == "mouse_motion":
+            puppet.point(120, 120)
+        elif control.startswith("mouse"):
+            puppet.xdotool("click", "--delay", 0, {"left": 1, "middle": 2, "right": 3, "wheel": 4}[control[6:]])
+        elif device == "keyboard":
+            puppet.xdotool("key", "--delay", 0, X_KEYS.get(control, control))
+        yield from puppet.until(lambda: puppet.walk.waiting[0] != asked)  # noqa: B023
+    yield from puppet.wait(2)
+    assert puppet.gamepad.rumbles
+    puppet.gamepad.set("a", 1)
+
+
+def gamepad_live(puppet):
+    yield from puppet.until(lambda: puppet.inputs)
+    puppet.focus()
+    puppet.gamepad.set("right_trigger", 0.8)
+    puppet.hold("w", "F5")
+    yield from puppet.until(lambda: puppet.inputs.actions == {"forward", "grip"})
+    yield from puppet.until(lambda: "f5" in puppet.inputs.levels["keyboard"])
+    puppet.shot("live")
+    yield from puppet.tap("Escape")

@@ -1,0 +1,144 @@
+"""The real commands in a real window, under Xvfb. `scripts.py` holds what the scripted user does, and checks."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from demoforge.episodes.episode import ACTORS
+from demoforge.episodes.store import EpisodeFile
+from demoforge.sim import episode_seeds
+
+SMALL = ("--size", 640, 360, "--quality", "low")
+BARE = {key: value for key, value in os.environ.items() if "DISPLAY" not in key and not key.startswith("SDL_")}
+
+
+@pytest.fixture(scope="module")
+def puppet(require, opengl, tmp_path_factory):
+    require(shutil.which("Xvfb") and shutil.which("xdotool"), "Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-noreset", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        own = {
+            "DISPLAY": f":{server.stdout.readline().strip()}",
+            "XDG_CONFIG_HOME": str(tmp_path_factory.mktemp("config")),
+        }
+
+        def run(script, *words, code=0, cwd=None, as_json=True):
+            words += ("--json",) * as_json
+            command = [sys.executable, Path(__file__).with_name("puppet.py"), script, *map(str, words)]
+            result = subprocess.run(command, env=BARE | own, cwd=cwd, capture_output=True, text=True, timeout=600)
+            assert result.returncode == code, result.stderr
+            return json.loads(result.stdout) if as_json and result.stdout else result.stderr
+
+        yield run
+        server.terminate()
+
+
+def read(path):
+    with EpisodeFile(path) as file:
+        return list(file)
+
+
+def actors_in_turn(episode):
+    return [ACTORS[actor] for actor in episode.actors[np.flatnonzero(np.diff(episode.actors, prepend=99))]]
+
+
+@pytest.fixture
+def assert_usable(cli, tmp_path):
+    def check(path, source):
+        (episode,) = read(path)
+        assert episode.success and episode.source == source and actors_in_turn(episode) == ["human"]
+        report = cli("replay", path, "--check")
+        assert (report["successes"], report["max_drift"]) == (1, 0)
+        cli("train", path, "-o", tmp_path / "policy.safetensors", "--steps", 5)
+        assert (tmp_path / "policy.safetensors").exists()
+
+    return check
+
+
+def test_keyboard_stacks_through_a_rewind(puppet, tmp_path, assert_usable):
+    report = puppet("keyboard_stack", "teleop", "stack", "-o", tmp_path / "a.hdf5", *SMALL)
+    assert (report["episodes"], report["successes"]) == (1, 1)
+    assert_usable(tmp_path / "a.hdf5", "keyboard")
+
+
+def test_mouse_stacks_from_another_angle(puppet, tmp_path, assert_usable):
+    puppet("mouse_stack", "teleop", "stack", "-o", tmp_path / "a.hdf5", "-n", 1, *SMALL)
+    assert_usable(tmp_path / "a.hdf5", "keyboard")
+
+
+def test_a_whole_session_on_the_gamepad(puppet, tmp_path, assert_usable):
+    assert puppet("gamepad_session", "teleop", *SMALL, cwd=tmp_path)["file"] == "stack.hdf5"
+    assert_usable(tmp_path / "stack.hdf5", "gamepad")
+
+
+def test_what_was_shown_as_saved_survives_a_kill(puppet, tmp_path, cli):
+    path = tmp_path / "a.hdf5"
+    puppet("keep_discard_focus_resize_kill", "teleop", "stack", "-o", path, *SMALL, code=-signal.SIGKILL)
+    (episode,) = read(path)
+    assert not episode.success and "operator" in episode.failure
+    assert cli("replay", path, "--check")["max_drift"] == 0
+
+
+def test_assist_then_autopilot_add_to_a_file(puppet, tmp_path, cli):
+    path = tmp_path / "a.hdf5"
+    cli("generate", "lift", "-n", 1, "-o", path)
+    assert puppet("assist", "teleop", "lift", "-o", path, "--assist", "planner", "-n", 2, *SMALL)["total"] == 3
+    episodes = read(path)
+    assert [episode.seed for episode in episodes] == list(episode_seeds("demos")[:3])
+    assert [episode.source for episode in episodes[1:]] == ["keyboard", "planner"]
+    assert [actors_in_turn(episode) for episode in episodes[1:]] == [["planner", "human", "planner"], ["planner"]]
+    assert cli("replay", path, "--check")["max_drift"] == 0
+
+
+def test_eval_view_shows_the_same_episodes_as_eval(puppet, tmp_path, cli):
+    demos, policy = tmp_path / "demos.hdf5", tmp_path / "policy.safetensors"
+    cli("generate", "reach", "-n", 2, "-o", demos)
+    cli("train", demos, "-o", policy, "--steps", 5)
+    words = ("eval", policy, "-n", 2, "--time-limit", 8, "-o")
+    watched, plain = puppet("only_watch", *words, tmp_path / "a.hdf5", "--view"), cli(*words, tmp_path / "b.hdf5")
+    assert (watched["episodes"], watched["success_rate"]) == (2, plain["success_rate"])
+    for seen, unseen in zip(read(tmp_path / "a.hdf5"), read(tmp_path / "b.hdf5"), strict=True):
+        assert seen.seed == unseen.seed and seen.actions == pytest.approx(unseen.actions, abs=0.05)
+
+
+def test_the_viewer_marks_deletes_and_takes_over(puppet, tmp_path, cli):
+    path = tmp_path / "a.hdf5"
+    cli("generate", "stack", "-n", 3, "-o", path)
+    before = read(path)
+    puppet("review", "replay", path, as_json=False)
+    first, third, new = read(path)
+    assert (first.label, third.seed, third.label) == ("good", before[2].seed, "")
+    assert new.success and new.source == "keyboard" and (new.states[0] == before[2].states[-4]).all()
+    assert cli("replay", path, "--check")["max_drift"] == 0
+
+
+def test_the_device_check_reports_a_miswired_button(puppet, tmp_path):
+    puppet("gamepad_and_keys_check", "devices", "--check", cwd=tmp_path, code=1)
+    report = json.loads((tmp_path / "devices-report.json").read_text())
+    (fault,) = [row for row in report["controls"] if row["result"] != "ok"]
+    assert (fault["control"], fault["result"], fault["also_seen"]) == ("x", "missing", ["y"])
+    assert len(report["controls"]) > 50 and report["gamepads"][0]["name"] == "Scripted gamepad"
+
+
+def test_devices_shows_live_input(puppet):
+    assert puppet("gamepad_live", "devices", "--live")["devices"] == ["keyboard", "gamepad"]
+
+
+def test_no_gamepad_is_a_clear_error(puppet, tmp_path):
+    message = puppet("only_watch", "teleop", "stack", "--device", "gamepad", *SMALL, cwd=tmp_path, code=1)
+    assert message.startswith("demoforge: No gamepad is attached") and not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_no_display_is_a_clear_error(spawn, tmp_path):
+    process = spawn("teleop", "stack", env=BARE, cwd=tmp_path)
+    printed, message = process.communicate()
+    assert (process.returncode, printed) == (1, "") and "demoforge: There is no display" in message
+    assert "Traceback" not in message and not list(tmp_path.iterdir())
