@@ -22,6 +22,11 @@ class Column(msgspec.Struct, frozen=True):
     dtype: Number
     shape: tuple[int, ...]
 
+    @property
+    def is_image(self) -> bool:
+        """Whether a step has two axes or more, as a picture, a depth map or a point cloud has."""
+        return len(self.shape) > 1
+
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)}"
 
@@ -35,8 +40,8 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
 
     @functools.cached_property
     def record(self) -> np.dtype:
-        """One whole observation as a structured type."""
-        return np.dtype([(key, column.dtype, column.shape) for key, column in self.obs.items()])
+        """One observation without its images, as a structured type."""
+        return np.dtype([(key, each.dtype, each.shape) for key, each in self.obs.items() if not each.is_image])
 
     def difference(self, other: "Columns") -> str | None:
         """The first way in which `other` differs, as "actions: float32 [7], not float32 [8]"."""
@@ -52,7 +57,7 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
 
 
 def is_finite(values: np.ndarray) -> bool:
-    return 0 not in np.isfinite(values).tobytes()  # For small arrays, three times as fast as `all`.
+    return values.dtype.kind != "f" or 0 not in np.isfinite(values).tobytes()  # Three times as fast as `all`.
 
 
 def check_label(label: str) -> None:

@@ -47,6 +47,9 @@ class Episode:
     """Why it did not succeed, where that is known."""
     label: Label = ""
     """A reviewer's verdict. Training leaves out what is `bad`."""
+    has_last: bool = True
+    """False if another tool did not keep the observation after the last action. Row T of `obs` is then a copy of
+    row T - 1: the last action can be cloned, but its step is no transition to learn values or dynamics from."""
 
     def __len__(self) -> int:
         return len(self.rewards)

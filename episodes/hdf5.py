@@ -28,6 +28,8 @@ SMALL = 2**20
 """Bytes that any dataset may claim."""
 COMPACT_BYTES = 30_000
 """Arrays up to this size are kept inside their headers, which HDF5 writes a third faster."""
+CHUNK_BYTES = 2**14
+"""Images are compressed one by one, so that a window reads only its own. Smaller ones are grouped up to this size."""
 COMPACT_LAYOUT = struct.Struct("<BBH")
 """What comes just before a compact dataset's values: the layout message's version 3, class 0, and their size."""
 
@@ -93,6 +95,14 @@ def write_array(parent: h5g.GroupID, name: str, array: np.ndarray) -> None:
     kind, layout = type_of(array.dtype), _COMPACT if array.nbytes <= COMPACT_BYTES else _CONTIGUOUS
     dataset = h5d.create(parent, name.encode(), kind, space_of(array.shape), layout)
     dataset.write(h5s.ALL, h5s.ALL, np.asarray(array, order="C"), kind)
+
+
+def write_images(parent: h5g.GroupID, name: str, images: np.ndarray) -> None:
+    """With gzip, which every HDF5 library reads."""
+    chunk = (min(max(CHUNK_BYTES // images[0].nbytes, 1), len(images)), *images.shape[1:])
+    h5py.Group(parent).create_dataset(
+        name, data=images, chunks=chunk, compression="gzip", compression_opts=2, shuffle=images.itemsize > 1
+    )
 
 
 def write_attribute(owner: h5g.GroupID, name: str, value: str | np.generic) -> None:
@@ -170,6 +180,12 @@ class Group:
             raise Damaged(f"{self.name}/{name} does not hold plain numbers")
         return dataset[...]
 
+    def shaped(self, name: str, dtype: np.dtype, shape: tuple[int, ...]) -> h5py.Dataset:
+        dataset = self.dataset(name)
+        if dataset.shape != shape or dataset.dtype != dtype:
+            raise Damaged(f"{self.name}/{name} is {dataset.dtype} {list(dataset.shape)}, not {dtype} {list(shape)}")
+        return dataset
+
     def exactly(self, name: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
         """The values of a dataset that must have this type and shape.
 
@@ -181,9 +197,7 @@ class Group:
             content = read_at(self.source.stream, address, len(header) + size)
             if content.startswith(header) and len(content) == len(header) + size:
                 return np.ndarray(shape, dtype, bytearray(content[len(header) :]))
-        dataset = self.dataset(name)
-        if dataset.shape != shape or dataset.dtype != dtype:
-            raise Damaged(f"{self.name}/{name} is {dataset.dtype} {list(dataset.shape)}, not {dtype} {list(shape)}")
+        dataset = self.shaped(name, dtype, shape)
         array: np.ndarray = dataset[...]
         if size <= COMPACT_BYTES and dataset.id.get_create_plist().get_layout() == h5d.COMPACT:
             content, marker = read_at(self.source.stream, address, size + 2048), COMPACT_LAYOUT.pack(3, 0, size)

@@ -1,8 +1,7 @@
 """The lists of episodes in a file: the index table, which spares opening each episode, and robomimic's masks."""
 
-import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import h5py
@@ -41,6 +40,10 @@ def names_of(rows: np.ndarray) -> list[str]:
     return [f"demo_{number}" for number in rows["number"].tolist()]
 
 
+def number_of(name: str) -> int:
+    return int(name.removeprefix("demo_"))
+
+
 def _row(number: int, episode: Episode) -> tuple[object, ...]:
     return number, len(episode), episode.success, episode.seed, episode.source.encode(), episode.label.encode(), False
 
@@ -63,7 +66,7 @@ def read_index(root: Group) -> np.ndarray:
     for name in data.names():
         if not re.fullmatch(r"demo_(0|[1-9][0-9]*)", name):
             raise Damaged(f"/data/{name} is not an episode")
-        number, given = int(name.removeprefix("demo_")), data.group(name).attrs
+        number, given = number_of(name), data.group(name).attrs
         texts = str(given["source"]).encode(), str(given.get("label", "")).encode()
         found[number] = (number, given["num_samples"], given["success"], given["seed"], *texts, False)
     return np.array(sorted(found.values()), ROW)
@@ -100,11 +103,15 @@ def repair_index(file: Source) -> None:
         write_index(file, read_index(root))
 
 
-def extend_index(file: Source, episodes: Sequence[Episode]) -> list[str]:
-    """List new episodes, at a cost that does not grow with the file, and return their names."""
+def extend_index(file: Source, episodes: Sequence[Episode], wishes: Sequence[int]) -> list[str]:
+    """List new episodes, at a cost that does not grow with the file, and return their names.
+
+    Each gets the number that it wishes for, or the next free one if that is higher.
+    """
     table = file["demoforge/index"]
-    numbers = itertools.count(int(table[-1]["number"]) + 1 if len(table) else 0)
-    rows = np.array([_row(next(numbers), episode) for episode in episodes], ROW)
+    number, rows = int(table[-1]["number"]) if len(table) else -1, np.empty(len(episodes), ROW)
+    for place, (episode, wish) in enumerate(zip(episodes, wishes, strict=True)):
+        rows[place] = _row(number := max(number + 1, wish), episode)
     for listing, values in ((table, rows), (file["mask/success"], _successes(rows))):
         start = len(listing)
         listing.resize((start + len(values),))
@@ -122,6 +129,21 @@ def drop_from_masks(file: Source, names: Iterable[str]) -> None:
         kept = np.array([name not in gone for name in listed.tolist()], bool)
         if not kept.all():
             _replace(masks, mask, listed[kept])
+
+
+def read_masks(root: Group, summaries: Iterable[Summary]) -> dict[str, list[str]]:
+    """Which of these episodes each mask lists, but for `success`, which follows from the index."""
+    if "mask" not in root:
+        return {}
+    masks = root.group("mask")
+    listed = {mask: masks.dataset(mask).asstr()[...].tolist() for mask in masks.names() if mask != "success"}
+    held = {each.name for each in summaries} if listed else set()
+    return {mask: [name for name in names if name in held] for mask, names in listed.items()}
+
+
+def write_masks(file: Source, masks: Mapping[str, Sequence[str]]) -> None:
+    for mask, names in masks.items():
+        _replace(_masks(file), mask, np.array(names, NAME))
 
 
 def _masks(file: Source) -> Group:

@@ -4,16 +4,18 @@ import functools
 import json
 import platform
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from demoforge.episodes import hdf5
-from demoforge.episodes.columns import Columns, is_finite
+from demoforge.episodes.columns import Column, Columns, is_finite
 from demoforge.episodes.episode import Episode, Skill
 from demoforge.episodes.hdf5 import Damaged, Group, Source
 from demoforge.episodes.index import ROW, Summary, write_index
+from demoforge.episodes.origin import Header, Origin
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 from demoforge.sim.tasks import gym_id
@@ -33,6 +35,7 @@ class Details(msgspec.Struct, frozen=True):
     failure: str
     skills: tuple[Skill, ...]
     versions: dict[str, str]
+    has_last: bool = True
 
 
 def current_versions() -> dict[str, str]:
@@ -51,19 +54,27 @@ def _installed(package: str) -> str:
         return "unknown"
 
 
-def write_header(file: Source, setup: Setup) -> None:
+def env_args(header: Header) -> dict[str, object]:
+    """The environment in robomimic's terms, and in ours."""
+    if isinstance(header, Origin):
+        described = {"env_name": header.task, "type": GYM_TYPE, "env_kwargs": {}} | header.env_args
+        return described | {"imported": msgspec.to_builtins(header)}
+    fields = header.to_dict()
+    options = {name: fields[name] for name in GYM_OPTIONS} | {"robot": header.robot.name}
+    return {"env_name": gym_id(header.task.name), "type": GYM_TYPE, "env_kwargs": options, "setup": fields}
+
+
+def write_header(file: Source, header: Header) -> None:
     """Make an empty file ours."""
     file.attrs["revision"] = np.uint64(0)  # First, so that it lies in the page that readers watch.
-    fields = setup.to_dict()
-    options = {name: fields[name] for name in GYM_OPTIONS} | {"robot": setup.robot.name}
-    arguments = {"env_name": gym_id(setup.task.name), "type": GYM_TYPE, "env_kwargs": options, "setup": fields}
-    file.create_group("data").attrs.update(env_args=json.dumps(arguments), total=0, format_version=FORMAT_VERSION)
+    arguments = json.dumps(env_args(header))
+    file.create_group("data").attrs.update(env_args=arguments, total=0, format_version=FORMAT_VERSION)
     file.create_group("demoforge")
     write_index(file, np.empty(0, ROW))
 
 
-def read_setup(root: Group, path: Path) -> Setup:
-    """The file's setup, once it is known to be ours and of a format that we read."""
+def read_header(root: Group, path: Path) -> Header:
+    """The file's setup or origin, once it is known to be ours and of a format that we read."""
     attributes = root.group("data").attrs if "data" in root else {}
     version = attributes.get("format_version")
     if isinstance(version, np.integer) and version > FORMAT_VERSION:
@@ -71,8 +82,10 @@ def read_setup(root: Group, path: Path) -> Setup:
             f"{path} has format version {version}, and this demoforge reads up to {FORMAT_VERSION}. Upgrade demoforge."
         )
     if not isinstance(version, np.integer) or "demoforge" not in root:
-        raise not_ours(path, "another tool wrote this HDF5 file")
+        raise not_ours(path, "another tool wrote this HDF5 file", "`demoforge data import` may be able to convert it")
     arguments = json.loads(hdf5.read_text(root.group("data").id, "env_args"))
+    if "imported" in arguments:
+        return msgspec.convert(arguments["imported"], Origin)
     try:
         return Setup.from_dict(arguments["setup"])
     except KeyError:
@@ -81,8 +94,19 @@ def read_setup(root: Group, path: Path) -> Setup:
         raise DemoforgeError(f"{path}: {error}") from None
 
 
-def not_ours(path: Path, why: str) -> DemoforgeError:
-    return DemoforgeError(f"{path} is not a demoforge episode file: {why}. Choose another file.")
+def simulated(header: Header, path: Path) -> Setup:
+    """The setup, for whatever needs our simulator."""
+    if isinstance(header, Origin):
+        raise DemoforgeError(
+            f"{path} was imported from {header.format}, and this needs demoforge's own simulator, which does not have "
+            f"that tool's scene, robot and controller for {header.task}. You can train on the file, edit it and "
+            "export it; to run a policy, use the tool that it came from."
+        )
+    return header
+
+
+def not_ours(path: Path, why: str, advice: str = "Choose another file") -> DemoforgeError:
+    return DemoforgeError(f"{path} is not a demoforge episode file: {why}. {advice}.")
 
 
 def read_columns(root: Group) -> Columns | None:
@@ -100,7 +124,7 @@ def write_columns(file: Source, columns: Columns) -> None:
 def write_episode(data: Group, name: str, episode: Episode, columns: Columns, versions: dict[str, str]) -> None:
     group = hdf5.write_group(data.id, name)
     skills = tuple(Skill(int(start), action, words) for start, action, words in episode.skills)
-    details = Details(bool(episode.terminated), episode.failure, skills, versions)
+    details = Details(bool(episode.terminated), episode.failure, skills, versions, episode.has_last)
     hdf5.write_attribute(group, "num_samples", np.int64(len(episode)))
     hdf5.write_attribute(group, "success", np.bool_(episode.success))
     hdf5.write_attribute(group, "seed", np.uint64(episode.seed))
@@ -120,9 +144,16 @@ def write_episode(data: Group, name: str, episode: Episode, columns: Columns, ve
         hdf5.write_array(group, "states", episode.states[:-1])
         hdf5.write_array(group, "last_state", episode.states[-1])
     obs = hdf5.write_group(group, "obs")
-    for key, values in episode.obs.items():
-        hdf5.write_array(obs, key, values[:-1])
-    hdf5.write_array(group, "last_obs", np.array(tuple(episode.obs[key][-1] for key in columns.obs), columns.record))
+    plain = columns.record.names or ()
+    for key in plain:
+        hdf5.write_array(obs, key, episode.obs[key][:-1])
+    if plain:
+        hdf5.write_array(group, "last_obs", np.array(tuple(episode.obs[key][-1] for key in plain), columns.record))
+    if len(plain) < len(columns.obs):
+        last = hdf5.write_group(group, "last_images")
+        for key in [key for key in columns.obs if key not in plain]:
+            hdf5.write_images(obs, key, episode.obs[key][:-1])
+            hdf5.write_images(last, key, episode.obs[key][-1:])
     if episode.extras:
         extras = hdf5.write_group(group, "extras")
         for key, values in episode.extras.items():
@@ -133,14 +164,31 @@ def read_details(group: Group) -> Details:
     return msgspec.json.decode(hdf5.read_text(group.id, "details"), type=Details)
 
 
-def read_episode(group: Group, summary: Summary, columns: Columns, with_states: bool, with_extras: bool) -> Episode:
+def read_images(group: Group, key: str, column: Column, steps: int, rows: range) -> np.ndarray:
+    """Consecutive rows, of the T + 1 that an image observation has."""
+    dtype = np.dtype(column.dtype)
+    dataset = group.group("obs").shaped(key, dtype, (steps, *column.shape))
+    images = np.empty((len(rows), *column.shape), dtype)
+    if count := min(rows.stop, steps) - rows.start:
+        dataset.read_direct(images, np.s_[rows.start : rows.start + count], np.s_[:count])
+    if rows.stop > steps:
+        images[-1:] = group.group("last_images").shaped(key, dtype, (1, *column.shape))
+    return images
+
+
+def read_episode(
+    group: Group, summary: Summary, columns: Columns, keys: Collection[str], with_states: bool, with_extras: bool
+) -> Episode:
     steps, details = summary.steps, read_details(group)
     rewards = group.exactly("rewards", np.dtype(np.float32), (steps,))
-    last, observed = group.exactly("last_obs", columns.record, ()), group.group("obs")
-    obs = {
-        key: np.concatenate([observed.exactly(key, np.dtype(column.dtype), (steps, *column.shape)), last[key][None]])
-        for key, column in columns.obs.items()
-    }
+    obs, observed = {}, group.group("obs")
+    last = group.exactly("last_obs", columns.record, ()) if columns.record.names else np.empty((), columns.record)
+    for key in keys:
+        if (each := columns.obs[key]).is_image:
+            obs[key] = read_images(group, key, each, steps, range(steps + 1))
+        else:
+            rows = observed.exactly(key, np.dtype(each.dtype), (steps, *each.shape))
+            obs[key] = np.concatenate([rows, last[key][None]])
     actions = states = None
     if column := columns.actions:
         actions = group.exactly("actions", np.dtype(column.dtype), (steps, *column.shape))
@@ -170,4 +218,5 @@ def read_episode(group: Group, summary: Summary, columns: Columns, with_states: 
         extras=extras,
         failure=details.failure,
         label=summary.label,
+        has_last=details.has_last,
     )

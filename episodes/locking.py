@@ -30,6 +30,10 @@ if sys.platform == "win32":
     def sync_folder(folder: Path) -> None:
         """Windows cannot open a folder, and syncs a file's name with the file."""
 
+    def release_for_rename(file: io.FileIO) -> None:
+        """Windows replaces no file that is open, so a writer that slips in now makes the rename fail."""
+        file.close()
+
 else:
     import fcntl
 
@@ -47,12 +51,22 @@ else:
         finally:
             os.close(descriptor)
 
+    def release_for_rename(file: io.FileIO) -> None:
+        """The lock is kept until the new file has the name."""
+
     def _close_inherited() -> None:
         """A forked worker must not keep the lock alive after the writer is killed."""
         for file in list(_held):
             file.close()
 
     os.register_at_fork(after_in_child=_close_inherited)
+
+
+def sync(path: Path) -> None:
+    if path.is_dir():
+        return sync_folder(path)
+    with io.FileIO(path, "r+") as file:
+        os.fsync(file.fileno())
 
 
 def is_at(file: io.FileIO, path: Path) -> bool:

@@ -5,16 +5,21 @@ import io
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Self, TypeVar
 
+import numpy as np
+
 from demoforge.episodes import hdf5, journal, layout
+from demoforge.episodes.columns import Columns
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.hdf5 import Damaged, Group
-from demoforge.episodes.index import Summary, read_index, summarise
+from demoforge.episodes.index import Summary, read_index, read_masks, summarise
 from demoforge.episodes.locking import open_locked
-from demoforge.sim.errors import DemoforgeError
+from demoforge.episodes.origin import Origin
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.setup import Setup
 
 Result = TypeVar("Result")
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -59,14 +64,26 @@ class EpisodeFile:
                 # With a live writer, or no right to write, the record is laid over the file in memory instead.
                 with contextlib.suppress(DemoforgeError, OSError), open_locked(self.path, patience=0) as locked:
                     journal.recover(locked)
-            self.setup = self._steadily(lambda root: layout.read_setup(root, self.path))
-            rows = self._steadily(read_index)
-            self._columns = self._steadily(layout.read_columns)
+            self.header = self._steadily(lambda root: layout.read_header(root, self.path))
+            """Its setup, or its origin if it was imported. Either has an `action_dim` and a `control_hz`."""
+            self.rows = self._steadily(read_index)
+            """The index table, deleted episodes included."""
+            self.columns = self._steadily(layout.read_columns)
+            """The type and shape of one step of each array; None if there never was an episode."""
             with hdf5.blaming(self.path):
-                self._summaries = summarise(rows)
+                self._summaries = summarise(self.rows)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def imported(self) -> bool:
+        return isinstance(self.header, Origin)
+
+    @property
+    def setup(self) -> Setup:
+        """An imported file has none, and the error says why."""
+        return layout.simulated(self.header, self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -91,16 +108,43 @@ class EpisodeFile:
     def summaries(self) -> list[Summary]:
         return list(self._summaries)
 
-    def read(self, index: int, states: bool = False, extras: bool = False) -> Episode:
-        """An episode, without the parts that training does not need unless they are asked for."""
-        summary, columns = self._summaries[index], self._columns
+    def read(
+        self,
+        index: int,
+        states: bool = False,
+        extras: bool = False,
+        images: bool = True,
+        keys: Collection[str] | None = None,
+    ) -> Episode:
+        """An episode, without the parts that training does not need unless they are asked for.
 
-        def read(root: Group) -> Episode:
-            if columns is None:
-                raise Damaged("its list of columns is missing")
-            return layout.read_episode(self._group(root, summary), summary, columns, states, extras)
+        `keys` chooses among the observations. Without `images`, those of two axes or more a step are left out.
+        """
+        summary, columns = self._summaries[index], self._columns(keys or ())
+        chosen = [key for key in (columns.obs if keys is None else keys) if images or not columns.obs[key].is_image]
+        return self._steadily(
+            lambda root: layout.read_episode(self._group(root, summary), summary, columns, chosen, states, extras)
+        )
 
-        return self._steadily(read)
+    def images(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        """`file[index].obs[key][start:stop]` for an image observation, at the cost of those rows alone."""
+        summary, column = self._summaries[index], self._columns([key]).obs[key]
+        if not column.is_image or not (rows := range(summary.steps + 1)[start:stop]):
+            raise DemoforgeError(f"{summary.name} of {self.path} has no images in rows {start} to {stop} of {key}.")
+        return self._steadily(
+            lambda root: layout.read_images(self._group(root, summary), key, column, summary.steps, rows)
+        )
+
+    def masks(self) -> dict[str, list[str]]:
+        """The named lists of episodes, such as `train` and `valid`."""
+        return self._steadily(lambda root: read_masks(root, self._summaries))
+
+    def _columns(self, keys: Collection[str]) -> Columns:
+        if self.columns is None:
+            raise DemoforgeError(f"{self.path} is damaged: its list of columns is missing. Restore it from a copy.")
+        if missing := [key for key in keys if key not in self.columns.obs]:
+            raise unknown("observation", missing[0], self.columns.obs)
+        return self.columns
 
     def versions(self, index: int) -> dict[str, str]:
         """What `current_versions` gave when an episode was stored."""

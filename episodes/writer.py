@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +13,20 @@ from demoforge.episodes import hdf5, index, journal, layout, locking
 from demoforge.episodes.columns import check_episode, check_label
 from demoforge.episodes.episode import Episode, Label
 from demoforge.episodes.index import Summary
+from demoforge.episodes.origin import Header, difference
 from demoforge.episodes.reader import check_path, check_signature
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
+
+
+class Entry(NamedTuple):
+    """An episode that comes from another file."""
+
+    episode: Episode
+    number: int = 0
+    """For its name, unless the file's names are past it."""
+    versions: dict[str, str] | None = None
+    """Of what simulated it, if that was not this process."""
 
 
 class EpisodeWriter:
@@ -24,7 +35,7 @@ class EpisodeWriter:
     With no `setup`, the file must exist, and its own setup is taken.
     """
 
-    def __init__(self, path: str | os.PathLike[str], setup: Setup | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], setup: Header | None = None) -> None:
         self.path = Path(path)
         check_path(self.path, must_exist=setup is None)
         self._lock = threading.RLock()
@@ -44,15 +55,19 @@ class EpisodeWriter:
                 else:
                     check_signature(head, self.path)
             with self._draft() as file:
-                self.setup = layout.read_setup(file.root(), self.path)
+                self.header = layout.read_header(file.root(), self.path)
                 self._unused = setup is not None and not len(index.read_index(file.root()))
-            if setup and (difference := self.setup.difference(setup)):
+            if setup and (how := difference(self.header, setup)):
                 if not self._unused:
-                    raise DemoforgeError(f"{self.path} holds episodes of another {difference}. Choose another file.")
+                    raise DemoforgeError(f"{self.path} holds episodes of another {how}. Choose another file.")
                 self._create(setup)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def setup(self) -> Setup:
+        return layout.simulated(self.header, self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +83,11 @@ class EpisodeWriter:
 
     def add(self, episodes: Sequence[Episode]) -> None:
         """Store all of the episodes, or none. They are saved when this returns."""
-        shapes = [check_episode(episode, self.setup.action_dim) for episode in episodes]
+        self.add_entries([Entry(episode) for episode in episodes])
+
+    def add_entries(self, entries: Sequence[Entry]) -> None:
+        episodes = [entry.episode for entry in entries]
+        shapes = [check_episode(episode, self.header.action_dim) for episode in episodes]
         if not shapes:
             return
         with self._lock, locking.uninterrupted():
@@ -84,9 +103,10 @@ class EpisodeWriter:
                         )
                 if not self._added:
                     index.repair_index(file)
-                data, versions = root.group("data"), layout.current_versions()
-                for name, episode in zip(index.extend_index(file, episodes), episodes, strict=True):
-                    layout.write_episode(data, name, episode, columns, versions)
+                data, here = root.group("data"), layout.current_versions()
+                names = index.extend_index(file, episodes, [entry.number for entry in entries])
+                for name, (episode, _, versions) in zip(names, entries, strict=True):
+                    layout.write_episode(data, name, episode, columns, here if versions is None else versions)
             self._added, self._unused = True, False
 
     def summaries(self) -> list[Summary]:
@@ -120,6 +140,19 @@ class EpisodeWriter:
                 rows["deleted"][places[name]] = True
             index.drop_from_masks(file, names)
 
+    def set_masks(self, masks: Mapping[str, Sequence[str]]) -> None:
+        """Store named lists of episodes, as robomimic reads them. Names that the file lacks are left out."""
+        with self._editing(()) as (file, _, held):
+            index.write_masks(file, {mask: [name for name in masks[mask] if name in held] for mask in masks})
+
+    def retire(self, rows: np.ndarray) -> None:
+        """Count these rows of another file's index as deleted here, where their numbers are free."""
+        with self._draft(commit=True) as file:
+            held = index.read_index(file.root())
+            gone = rows[~np.isin(rows["number"], held["number"])]
+            gone["deleted"] = True
+            index.write_index(file, np.sort(np.concatenate([held, gone]), order="number"))
+
     @contextlib.contextmanager
     def _editing(self, names: Iterable[str]) -> Iterator[tuple[hdf5.Source, np.ndarray, dict[str, int]]]:
         """A draft, its index to be changed in place, and each episode's row."""
@@ -135,7 +168,7 @@ class EpisodeWriter:
             yield file, rows, places
             index.write_index(file, rows)
 
-    def _create(self, setup: Setup) -> None:
+    def _create(self, setup: Header) -> None:
         self._unused = True
         with self._wording(), locking.uninterrupted():
             self._file.truncate(0)
@@ -146,7 +179,7 @@ class EpisodeWriter:
                 layout.write_header(file, setup)
             draft.commit()
             locking.sync_folder(self._target.parent)
-        self.setup = setup
+        self.header = setup
 
     @contextlib.contextmanager
     def _draft(self, commit: bool = False) -> Iterator[hdf5.Source]:

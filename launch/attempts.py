@@ -1,34 +1,21 @@
-"""The work of `generate`: attempts on a range of seeds, in this process or in several, handed back in seed order."""
+"""The work of `generate` and `eval`: one attempt for each seed of a range, wherever it runs."""
 
-import collections
 import functools
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Callable, Generator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from dataclasses import dataclass
-from typing import NamedTuple
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from demoforge.episodes.actor import Actor
 from demoforge.episodes.episode import Episode
-from demoforge.episodes.loop import rollout
-from demoforge.launch.actors import make_actor
-from demoforge.planners.audit import grasped_first_try, unintended_contacts
-from demoforge.sim.env import Env
-from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
+
+if TYPE_CHECKING:
+    from demoforge.episodes.actor import Actor
+    from demoforge.sim.env import Env
 
 BATCH = 128
 """Attempts that are simulated together, and saved together."""
-
-
-@dataclass(frozen=True)
-class Job:
-    setup: Setup
-    actor: str
-    max_steps: int
+SMALLEST_BATCH = 32
 
 
 class Attempt(NamedTuple):
@@ -39,60 +26,57 @@ class Attempt(NamedTuple):
     """The planner's unintended contacts."""
 
 
-@functools.lru_cache(maxsize=1)
-def _prepare(job: Job, run: str) -> tuple[Env, Actor]:
-    return Env(job.setup, BATCH, sense_contacts=job.actor == "planner"), make_actor(job.actor, job.setup, BATCH)
+class Job:
+    """`actor` is "planner" or a checkpoint's path. The checkpoint travels with the job, so nodes need share no disk."""
+
+    def __init__(self, setup: Setup, actor: str, max_steps: int, batch: int = BATCH) -> None:
+        self.setup, self.actor, self.max_steps, self.batch = setup, actor, max_steps, batch
+        self._checkpoint = None if actor == "planner" else Path(actor).read_bytes()
+
+    def __call__(self, seeds: range) -> list[Attempt]:
+        from demoforge.episodes.loop import rollout
+        from demoforge.planners.audit import grasped_first_try, unintended_contacts
+
+        (env, actor), attempts = self._prepared, []
+        for episode in sorted(rollout(env, actor, seeds, self.max_steps), key=lambda episode: episode.seed):
+            contacts = episode.extras.pop("contacts", None)
+            touched = set() if contacts is None else unintended_contacts(episode, env.contact_pairs, contacts)
+            attempts.append(Attempt(episode, grasped_first_try(episode), touched))
+        return attempts
+
+    def worthwhile(self, attempts: int) -> int:
+        """How many local workers would repay their start, which is slower where they must import torch."""
+        return attempts // (2 * BATCH if self._checkpoint is None else 8 * BATCH)
+
+    @functools.cached_property
+    def _prepared(self) -> "tuple[Env, Actor]":
+        from demoforge.launch.actors import make_actor
+        from demoforge.sim.env import Env
+
+        env, path = Env(self.setup, self.batch, sense_contacts=self._checkpoint is None), Path(self.actor)
+        if self._checkpoint is None or (path.is_file() and path.read_bytes() == self._checkpoint):
+            return env, make_actor(self.actor, self.setup, self.batch)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            (copy := Path(folder, path.name)).write_bytes(self._checkpoint)
+            return env, make_actor(str(copy), self.setup, self.batch)
 
 
-def attempt(job: Job, run: str, seeds: range) -> list[Attempt]:
-    """One attempt for each seed. Calls with the same `run` share their simulator and actor."""
-    env, actor = _prepare(job, run)
-    attempts = []
-    for episode in sorted(rollout(env, actor, seeds, job.max_steps), key=lambda episode: episode.seed):
-        contacts = episode.extras.pop("contacts", None)
-        touched = set() if contacts is None else unintended_contacts(episode, env.contact_pairs, contacts)
-        attempts.append(Attempt(episode, grasped_first_try(episode), touched))
-    return attempts
-
-
-def attempts_in_order(job: Job, seeds: range, workers: int, wanted: Callable[[], int]) -> Generator[list[Attempt], None, None]:
+def attempts_in_order(
+    run: Callable[[Iterable[range]], Iterator[list[Attempt]]], seeds: range, wanted: Callable[[], int]
+) -> Iterator[list[Attempt]]:
     """Batches of attempts from consecutive seeds, for as long as `wanted()` says that more are needed.
 
-    The first few are made here, so that errors come early and kernels are compiled once, before workers start.
+    Where batches begin and end never depends on the workers, since a network's rounding may depend on its batch.
     """
-    run, pending = os.urandom(8).hex(), collections.deque[tuple[int, Future]]()
-
-    def take(count: int) -> range:
-        nonlocal seeds
-        taken, seeds = seeds[:count], seeds[count:]
-        return taken
-
-    if wanted() > 0:
-        yield attempt(job, run, take(min(wanted(), 4)))
-    workers = min(workers, wanted() // (2 * BATCH))
-    while workers <= 1 and wanted() > 0:
-        yield attempt(job, run, take(min(wanted(), BATCH)))
-    if wanted() <= 0:
-        return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
-    try:
-        while wanted() > 0:
-            while len(pending) < 2 * workers and (left := wanted() - sum(count for count, _ in pending)) > 0:
-                pending.append((min(left, BATCH), pool.submit(attempt, job, run, take(min(left, BATCH)))))
-            yield pending.popleft()[1].result()
-    except BrokenExecutor:
-        raise DemoforgeError("A worker died. What was saved is kept: run the command again to go on.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    while (count := wanted()) > 0:
+        yield from run(_batches(seeds[:count]))
+        seeds = seeds[count:]
 
 
-def _follow_parent() -> None:
-    """In a worker: leave Ctrl-C to the parent, and do not outlive it, even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _batches(seeds: range) -> Iterator[range]:
+    """The last ones of a long run are smaller, so that the workers finish together."""
+    smallest = SMALLEST_BATCH if len(seeds) >= 4 * BATCH else BATCH
+    while seeds:
+        size = min(max(len(seeds) // 4, smallest), BATCH)
+        yield seeds[:size]
+        seeds = seeds[size:]

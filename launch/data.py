@@ -24,35 +24,48 @@ class Info:
     """Also list each episode, with its name."""
 
     def run(self) -> Report:
+        from demoforge.episodes.origin import Origin, task_name
         from demoforge.episodes.store import EpisodeFile
 
         with EpisodeFile(self.file) as file:
-            setup, summaries = file.setup, file.summaries()
+            header, summaries, masks = file.header, file.summaries(), file.masks()
+            observations = {key: list(each.shape) for key, each in file.columns.obs.items()} if file.columns else {}
         steps, successes = [each.steps for each in summaries], sum(each.success for each in summaries)
         sources, labels = Counter(each.source for each in summaries), Counter(e.label for e in summaries if e.label)
         lengths = {"min": min(steps), "median": statistics.median(steps), "max": max(steps)} if steps else None
         values: dict[str, object] = {
             "episodes": len(steps),
             "steps": sum(steps),
-            "action_dim": setup.action_dim,
+            "action_dim": header.action_dim,
             "successes": successes,
             "lengths": lengths,
             "sources": dict(sources),
             "labels": dict(labels),
-            "task": setup.task.name,
-            "robot": setup.robot.name,
-            "engine": setup.engine,
-            "action_mode": setup.action_mode,
-            "control_hz": setup.control_hz,
+            "masks": {mask: len(names) for mask, names in masks.items()},
+            "observations": observations,
+            "task": task_name(header),
+            "control_hz": header.control_hz,
         }
+        rate, outcome = header.control_hz, f"of which {successes:,} succeeded"
+        actions = f"{header.action_dim} numbers" + (f" at {rate:g} Hz" if rate else "") if header.action_dim else "none"
+        if isinstance(header, Origin):
+            values |= {"imported": header.format, "robot": None, "engine": None, "action_mode": None}
+            task = f"{header.task}, imported from {header.format}"
+            outcome = outcome if header.states_success else "taken as successes, since the source does not say"
+        else:
+            values |= {"imported": None, "robot": header.robot.name, "engine": header.engine}
+            values["action_mode"], actions = header.action_mode, f"{header.action_mode}, {actions}"
+            task = f"{header.task.name}, by the {header.robot.name} in {header.engine}"
         rows = {
-            "task": f"{setup.task.name}, by the {setup.robot.name} in {setup.engine}",
-            "actions": f"{setup.action_mode}, {setup.action_dim} numbers at {setup.control_hz:g} Hz",
-            "episodes": f"{len(steps):,}, of which {successes:,} succeeded",
-            "steps": f"{sum(steps):,} ({sum(steps) / setup.control_hz / 60:,.1f} minutes)",
+            "task": task,
+            "actions": actions,
+            "observed": ", ".join(f"{key} {shape}" for key, shape in observations.items()),
+            "episodes": f"{len(steps):,}, {outcome}",
+            "steps": f"{sum(steps):,}" + (f" ({sum(steps) / rate / 60:,.1f} minutes)" if rate else ""),
             "lengths": lengths and "{min:,} to {max:,} steps, median {median:g}".format(**lengths),
             "sources": _counted(sources),
             "labels": _counted(labels),
+            "masks": ", ".join(f"{len(names):,} {mask}" for mask, names in masks.items()),
         }
         lines = [f"{title:<10}{text}" for title, text in rows.items() if text]
         if self.list:

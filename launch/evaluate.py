@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from demoforge.launch.command import Count, OptionalOutput, Report, check_range, claim, progress
+from demoforge.launch.workers import Parallel
 from demoforge.sim.seeds import episode_seeds
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Eval:
+class Eval(Parallel):
     """Score a policy on starts that no demo, training or validation has used."""
 
     policy: Annotated[Path, tyro.conf.Positional]
@@ -42,9 +43,10 @@ class Eval:
 
         from demoforge.episodes.loop import DIVERGED
         from demoforge.episodes.store import EpisodeWriter
+        from demoforge.launch.attempts import Job
         from demoforge.policies import Score, load_policy
         from demoforge.policies.checkpoint import LONGEST_TIME_LIMIT
-        from demoforge.policies.evaluation import BATCH, play
+        from demoforge.policies.evaluation import BATCH
 
         check_range("-n", self.episodes, 1, 10_000_000)
         check_range("--video-episodes", self.video_episodes, 1, 1000)
@@ -58,7 +60,13 @@ class Eval:
         with contextlib.ExitStack() as stack:
             show = stack.enter_context(progress("Evaluating", self.episodes))
             writer = stack.enter_context(EpisodeWriter(self.output, policy.setup)) if self.output else None
-            episodes = _watch(policy, seeds, time_limit, writer) if self.view else play(policy, seeds, time_limit)
+            if self.view:
+                episodes = _watch(policy, seeds, time_limit, writer)
+            else:
+                job = Job(policy.setup, str(self.policy.absolute()), time_limit, min(len(seeds), BATCH))
+                run = stack.enter_context(self.pool(job, job.worthwhile(len(seeds))))
+                batches = run(seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH))
+                episodes = (attempt.episode for batch in batches for attempt in batch)
             while batch := list(itertools.islice(episodes, BATCH // 4)):
                 score += Score.of(batch)
                 filmed |= {each.seed: each.states for each in batch if each.seed in seeds[: self.video_episodes]}

@@ -1,8 +1,6 @@
 """`demoforge generate`."""
 
 import collections
-import contextlib
-import os
 import statistics
 import time
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import tyro
 
 from demoforge.launch.command import Count, Output, Report, check_range, progress
+from demoforge.launch.workers import Parallel
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import ActionMode, Engine, Reward, make_setup
 
@@ -25,7 +24,7 @@ HOPELESS = 500
 
 
 @dataclass(frozen=True)
-class Generate:
+class Generate(Parallel):
     """Collect demonstrations with the planner, or with a policy. Run it again to resume or to add more."""
 
     task: Annotated[str, tyro.conf.Positional]
@@ -44,8 +43,6 @@ class Generate:
     """Tool steps, absolute tool poses, or joint targets."""
     control_hz: float = 20.0
     reward: Reward = "sparse"
-    workers: int | None = None
-    """Processes to use: by default one for each core. The planner's episodes do not depend on it."""
     seed: int = 0
 
     def run(self) -> Report:
@@ -55,17 +52,14 @@ class Generate:
         from demoforge.sim.seeds import episode_seeds
 
         check_range("-n", self.episodes, 1, 10_000_000)
-        workers = (os.cpu_count() or 1) if self.workers is None else self.workers
-        check_range("--workers", workers, 1, 1024)
         job, seeds, began = self._job(), episode_seeds("demos", self.seed), time.perf_counter()
         source, tally = "policy" if self.policy else "planner", Tally()
         with EpisodeWriter(self.output, job.setup) as writer, progress("Generating", self.episodes) as show:
             before = sum(each.success and each.source == source for each in writer.summaries())
             if (used := writer.highest_seed(seeds)) is not None:
                 seeds = range(used + 1, seeds.stop)
-            batches = attempts_in_order(job, seeds, workers, lambda: self.episodes - before - tally.successes)
-            with contextlib.closing(batches):
-                for batch in batches:
+            with self.pool(job, job.worthwhile(self.episodes - before)) as run:
+                for batch in attempts_in_order(run, seeds, lambda: self.episodes - before - tally.successes):
                     kept = [each.episode for each in batch if each.episode.success or self.keep_failures]
                     writer.add([episode for episode in kept if episode.failure != DIVERGED])
                     tally.add(batch)
