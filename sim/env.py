@@ -68,6 +68,7 @@ class Env:
         states = before.copy()
         apply_actions(scene.chain, scene.controller, scene.layout, states, self._checked(actions, len(states)))
         diverged = self.engine.step(before, states)
+        scene.advance(states)
         truth, progress = scene.judge(states)
         step = Step(*_score(truth, progress, self.setup.reward == "dense", states, scene.layout.held_steps))
         self._stepped = len(states)
@@ -114,4 +115,6 @@ def _contact_pairs(setup: Setup) -> list[tuple[str, str]]:
     solid = [body for body in setup.task.objects if body.kind != "marker"]
     pairs = [(arm, other) for index, arm in enumerate(arms) for other in [*arms[index:], "table"]]
     pairs += [(arm, body.name) for arm in arms for body in solid]
-    return pairs + [(a.name, b.name) for a, b in combinations(solid, 2) if "movable" in (a.kind, b.kind)]
+    return pairs + [
+        (a.name, b.name) for a, b in combinations(solid, 2) if "movable" in (a.kind, b.kind) and b.parent != a.name
+    ]

@@ -71,7 +71,10 @@ def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np
             found = model.joint(model.body(thing.name).jntadr[0])
             copied += enumerate(qpos[found.qposadr[0] :][xyzw], pose)
             copied += enumerate(qvel[found.dofadr[0] :][:6], velocity)
-        elif thing.kind == "fixed" and thing.observed:
+        elif thing.joint:
+            found = model.joint(thing.name)
+            copied += enumerate((qpos[found.qposadr[0]], qvel[found.dofadr[0]]), scene.geometry.joint[index])
+        elif thing.kind == "fixed" and thing.observed and not thing.parent:
             mocap = model.body(thing.name).mocapid[0]
             copied += enumerate(np.concatenate([mocap_pos[mocap], mocap_quat[mocap]])[xyzw], pose)
     return np.array(copied), np.array(servos), np.array(shares)

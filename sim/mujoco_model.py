@@ -66,16 +66,33 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> mujoco
 
 
 def _add_objects(spec: mujoco.MjSpec, scene: Scene) -> None:
-    for thing, half in zip(scene.setup.task.objects, scene.geometry.half_extents, strict=True):
+    offsets = dict(zip(scene.attachments.bodies.tolist(), scene.attachments.offsets, strict=True))
+    families: dict[str, list[str]] = {}
+    for index, (thing, half) in enumerate(zip(scene.setup.task.objects, scene.geometry.half_extents, strict=True)):
         if thing.kind == "marker":
             continue
         start = thing.start
-        body = spec.worldbody.add_body(
+        body = (spec.body(thing.parent) if thing.parent else spec.worldbody).add_body(
             name=thing.name,
-            pos=[start.x[0], start.y[0], start.z[0] + half[2]],
+            pos=offsets[index][:3] if thing.parent else [start.x[0], start.y[0], start.z[0] + half[2]],
             quat=wxyz(from_yaw(start.yaw[0])),
-            mocap=thing.kind == "fixed" and thing.observed,
+            mocap=thing.kind == "fixed" and thing.observed and not thing.parent,
         )
+        family = families[thing.name] = families.get(thing.parent, [])
+        for relative in family:
+            spec.add_exclude(bodyname1=relative, bodyname2=thing.name)
+        family.append(thing.name)
+        if joint := thing.joint:
+            body.add_joint(
+                name=thing.name,
+                type=getattr(mujoco.mjtJoint, f"mjJNT_{joint.kind.upper()}"),
+                pos=joint.anchor,
+                axis=joint.axis,
+                range=(0.0, joint.travel),
+                frictionloss=joint.friction,
+                damping=joint.damping,
+                solimp_limit=IMPEDANCE,
+            )
         if thing.kind == "movable":
             body.add_freejoint()
         for shape in thing.shapes:

@@ -30,6 +30,11 @@ class Observer:
             if body.observed:
                 self._copied[f"{body.name}_pos"] = slice(start, start + 3)
                 self._copied[f"{body.name}_quat"] = slice(start + 3, start + 7)
+        for index, body in enumerate(body for body in task.objects if body.joint):
+            start = layout.articulation + 2 * index
+            self._copied[f"{body.name}_joint"] = slice(start, start + 1)
+        for start, gauge in enumerate(task.gauges, layout.gauges):
+            self._copied[f"{gauge.body}_{gauge.name}"] = slice(start, start + 1)
         self.sizes = {key: arms * size for key, size in derived.items()}
         self.sizes |= {key: part.stop - part.start for key, part in self._copied.items()}
         ends = np.cumsum(list(self.sizes.values())).tolist()

@@ -22,23 +22,36 @@ PREDICATES = {
     "on": "{0} rests on {1}",
     "inside": "{0} rests in {1}",
     "hand-empty": "the gripper has let go and is clear",
+    "on-table": "{0} rests on the table",
+    "at": "{0} rests at {1}",
+    "inserted": "{0} is all the way in {1}",
+    "under": "{0} is under {1}",
+    "upright": "{0} is upright",
+    "open": "{0} is open",
+    "closed": "{0} is closed",
 }
 """Each predicate, in words. The places take its bodies."""
-TOOL_AT, HOLDING, LIFTED, ON, INSIDE, HAND_EMPTY = range(len(PREDICATES))
+TOOL_AT, HOLDING, LIFTED, ON, INSIDE, HAND_EMPTY, ON_TABLE, AT, INSERTED, UNDER, UPRIGHT, OPEN, CLOSED = range(13)
+FULL = len(PREDICATES)
+"""The predicate behind every gauge's name. Its `other` is the gauge's index."""
 
 REACHED = 0.02
-"""Metres from the tool to a marker."""
+"""Metres from the tool to a marker, and sideways from an object to what it is at or under."""
 LIFT_HEIGHT = 0.1
 """Metres from the table to an object's lowest point."""
 TOUCHING = 0.003
 """Metres between two surfaces of which one rests on the other."""
 CLEAR = 0.02
-"""Metres from the tool point and each fingertip's centre to any movable object."""
+"""Metres from the tool point and each fingertip's centre to any movable object or handle."""
 RESTING_SPEED = 0.02
 RESTING_TURN = 0.3
 """Metres and radians a second."""
 SQUEEZE = 0.004
 """Metres by which the fingers of a gripper that holds something are kept from their target."""
+UPRIGHT_TILT = 0.2
+"""In radians."""
+OPEN_SHARE, CLOSED_SHARE = 0.8, 0.04
+"""Of a joint's travel."""
 
 
 class Geometry(NamedTuple):
@@ -46,6 +59,14 @@ class Geometry(NamedTuple):
     """(objects, 3) of each object's bounding box."""
     movable: np.ndarray
     """(objects,) bool."""
+    handled: np.ndarray
+    """(objects,) bool: whether it is movable, or fixed to a body that has a joint."""
+    joint: np.ndarray
+    """(objects,) the column of the state that holds its joint's position, or -1."""
+    travel: np.ndarray
+    """(objects,) of its joint."""
+    handle: np.ndarray
+    """(objects,) the body by which a jointed one is moved: the first solid fixed to it, or else itself."""
 
 
 class Moment(NamedTuple):
@@ -135,16 +156,39 @@ def _placed(now: Moment, body: int, other: int, inside: bool) -> tuple[bool, flo
 
 @shared
 def _clearance(now: Moment) -> float:
-    """The least distance from a tool point or a fingertip's centre to a movable object."""
+    """The least distance from a tool point or a fingertip's centre to a movable object or a handle."""
     least = math.inf
     for arm in range(len(now.tools)):
         tool = read_pose(now.tools[arm], 0)
         reach = finger_sum(now.layout, now.state, now.layout.finger_pos, arm) / 2 + 0.008
         for body in range(len(now.geometry.movable)):
-            if now.geometry.movable[body]:
+            if now.geometry.handled[body]:
                 for side in (-reach, 0.0, reach):
                     least = min(least, _distance(now, body, transform(tool, (0.0, side, 0.0))))
     return least
+
+
+@shared
+def _located(now: Moment, predicate: int, body: int, other: int) -> tuple[bool, float]:
+    """The predicates on a body's height, its tilt, and how far its centre is to the side of the other's."""
+    pose, base = object_pose(now.layout, now.state, body), object_pose(now.layout, now.state, other)
+    half = now.geometry.half_extents
+    underside, floor = pose[0][2] - half_height(half[body], pose), base[0][2] - half_height(half[other], base)
+    aside = math.hypot(pose[0][0] - base[0][0], pose[0][1] - base[0][1])
+    level = rotate(pose[1], (0.0, 0.0, 1.0))[2]
+    if predicate == UPRIGHT:
+        return level > math.cos(UPRIGHT_TILT), max(level, 0.0)
+    if predicate == AT:
+        true = aside < REACHED and abs(underside - floor) < REACHED and _resting(now, body)
+        return true, 0.25 * _nearness(_tool_distance(now, body, -1)) + 0.65 * _nearness(aside)
+    if predicate == ON_TABLE:
+        true, way_left = abs(underside) < TOUCHING and _resting(now, body), abs(underside)
+    elif predicate == UNDER:
+        true, way_left = aside < REACHED and 0.0 < pose[0][2] < floor, aside
+    else:
+        true = aside < REACHED and abs(underside - floor) < 2 * TOUCHING and abs(level) > math.cos(UPRIGHT_TILT)
+        way_left = 2 * aside + abs(underside - floor)
+    return true, _carrying(now, body, -1, way_left)
 
 
 @shared
@@ -161,15 +205,24 @@ def _judge(now: Moment, predicate: int, body: int, other: int, arm: int) -> tupl
     if predicate == HAND_EMPTY:
         clearance = _clearance(now)
         return clearance >= CLEAR, min(clearance / CLEAR, 1.0)
-    return _placed(now, body, other, predicate == INSIDE)
+    if predicate in (ON, INSIDE):
+        return _placed(now, body, other, predicate == INSIDE)
+    if predicate in (OPEN, CLOSED):
+        share = now.state[now.geometry.joint[body]] / now.geometry.travel[body]
+        way_left = OPEN_SHARE - share if predicate == OPEN else share - CLOSED_SHARE
+        return way_left <= 0.0, _carrying(now, now.geometry.handle[body], -1, 0.3 * max(way_left, 0.0))
+    if predicate == FULL:
+        return now.state[now.layout.gauges + other] >= 1.0, now.state[now.layout.gauges + other]
+    return _located(now, predicate, body, other)
 
 
 @kernel
 def judge(
     chain: Chain, geometry: Geometry, layout: Layout, facts: np.ndarray, states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For `states` (N, S), the truth (N, F) of `facts` (F, 4: predicate, body, other, arm), and the progress (N,).
+    """For `states` (N, S), the truth (N, F) of `facts` (F, 5), and the progress (N,).
 
+    A fact is its predicate, body, other, arm, and whether it is negated.
     Progress is the mean over the facts. An empty hand counts only once the other facts hold.
     """
     truth, progress = np.empty((len(states), len(facts)), np.bool_), np.zeros(len(states))
@@ -182,6 +235,8 @@ def judge(
         rest_holds, letting_go = True, 0.0
         for index in range(len(facts)):
             true, share = _judge(now, facts[index, 0], facts[index, 1], facts[index, 2], facts[index, 3])
+            if facts[index, 4]:
+                true, share = not true, 0.0
             truth[row, index] = true
             if facts[index, 0] == HAND_EMPTY:
                 letting_go += share / len(facts)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoforge.sim.attachments import attach, describe, make_attachments
 from demoforge.sim.control import MODES, Controller
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.kinematics import make_chain, move_joint
 from demoforge.sim.observe import Observer
 from demoforge.sim.poses import Pose, compose, from_yaw, to_matrix
-from demoforge.sim.predicates import PREDICATES, Geometry, judge
+from demoforge.sim.predicates import FULL, PREDICATES, judge
 from demoforge.sim.setup import Setup
 from demoforge.sim.state import make_layout, object_pose
 from demoforge.sim.task import Body, Color, Fact, Shape, Task
@@ -22,6 +23,8 @@ from demoforge.sim.urdf import read_links
 TABLE = Shape("box", (1.3, 1.6, 0.05), (0.35, 0.0, -0.025))
 """Its top is the plane z = 0."""
 FLOOR_HEIGHT = -0.75
+OUT_OF_SIGHT = -10.0
+"""The height at which a marker is drawn while it is not shown."""
 START_JITTER = 0.1
 """Each joint starts uniformly within this many radians of the home posture."""
 START_GAP = 0.005
@@ -49,13 +52,12 @@ class Scene:
         self.links = read_links(robot.urdf)
         self.chain = make_chain(robot, task.arms)
         self.names = [body.name for body in task.objects]
-        self.geometry = Geometry(
-            half_extents=np.array([_half_extents(body) for body in task.objects]),
-            movable=np.array([body.kind == "movable" for body in task.objects]),
-        )
+        movable, jointed = sum(b.kind == "movable" for b in task.objects), sum(bool(b.joint) for b in task.objects)
         self.layout = make_layout(
-            len(task.arms), len(robot.home), len(robot.fingers), len(task.objects), int(self.geometry.movable.sum())
+            len(task.arms), len(robot.home), len(robot.fingers), len(task.objects), movable, jointed, len(task.gauges)
         )
+        self.geometry = describe(task, self.layout, np.array([_half_extents(body) for body in task.objects]))
+        self.attachments = make_attachments(task, self.geometry)
         joints = {link.joint.name: link.joint for link in self.links if link.joint}
         self.finger_joints = [joints[name] for name in robot.fingers]
         self.arm_joints = [joint for joint in joints.values() if joint.name not in robot.fingers]
@@ -70,12 +72,19 @@ class Scene:
             gripper_step=sum(joint.speed for joint in self.finger_joints) * period,
         )
         self.observe = Observer(task, self.chain, self.layout)
+        self._gauges = [(gauge.name, (gauge.body,)) for gauge in task.gauges]
+        self._rising = [(self.encode(gauge.rises_while), period / gauge.seconds) for gauge in task.gauges]
+        self._signs = [index for index, body in enumerate(task.objects) if body.shown_if]
+        self._shown_if = self.encode([body.shown_if for body in task.objects if body.shown_if])
         self.goal = self.encode(task.goal)
 
     def encode(self, facts: Sequence[Fact]) -> np.ndarray:
-        """Facts as the (F, 4) table that `judge` takes."""
+        """Facts as the (F, 5) table that `judge` takes."""
         rows = []
         for fact in facts:
+            if (key := (fact.predicate, fact.bodies)) in self._gauges:
+                rows.append([FULL, 0, self._gauges.index(key), -1, fact.negated])
+                continue
             if fact.predicate not in PREDICATES:
                 raise unknown("predicate", fact.predicate, PREDICATES)
             if len(fact.bodies) != (wanted := PREDICATES[fact.predicate].count("{")):
@@ -85,8 +94,19 @@ class Scene:
             if fact.arm is not None and not 0 <= fact.arm < len(self.chain.mounts):
                 raise DemoforgeError(f'"{fact.predicate}" speaks of arm {fact.arm}, which the task does not have.')
             bodies = [self.names.index(name) for name in fact.bodies] + [0, 0]
-            rows.append([list(PREDICATES).index(fact.predicate), *bodies[:2], -1 if fact.arm is None else fact.arm])
-        return np.array(rows, dtype=np.int64).reshape(-1, 4)
+            if fact.predicate in ("open", "closed") and self.geometry.joint[bodies[0]] < 0:
+                raise DemoforgeError(f"{fact.bodies[0]} has no joint, so it cannot be {fact.predicate}.")
+            arm = -1 if fact.arm is None else fact.arm
+            rows.append([list(PREDICATES).index(fact.predicate), *bodies[:2], arm, fact.negated])
+        return np.array(rows, dtype=np.int64).reshape(-1, 5)
+
+    def advance(self, states: np.ndarray) -> None:
+        """After an engine's step: bring the bodies that have a parent along, and raise the gauges."""
+        if len(self.attachments.bodies):
+            attach(self.attachments, self.layout, states)
+        for column, (facts, rise) in enumerate(self._rising, self.layout.gauges):
+            level = states[:, column] + rise * self.judge(states, facts)[0].all(axis=1)
+            states[:, column] = np.where(level > 1 - 1e-6, 1.0, level)
 
     def judge(self, states: np.ndarray, facts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The truth (N, F) of encoded facts, by default the goal's, and the progress (N,) toward them."""
@@ -99,7 +119,22 @@ class Scene:
     @property
     def goal_words(self) -> list[str]:
         """Each fact of the goal, as people would say it."""
-        return [PREDICATES[fact.predicate].format(*map(self.words_for, fact.bodies)) for fact in self.setup.task.goal]
+        return [self.fact_words(fact) for fact in self.setup.task.goal]
+
+    def fact_words(self, fact: Fact) -> str:
+        words = PREDICATES.get(fact.predicate, "{0} is " + fact.predicate.replace("_", " "))
+        if fact.arm is not None and len(self.chain.mounts) > 1:
+            words = words.replace("the gripper", f"{self.arm_words(fact.arm)}'s gripper")
+        if fact.negated:
+            words = words.replace(" is ", " is not ").replace(" rests ", " does not rest ")
+        return words.format(*map(self.words_for, fact.bodies))
+
+    def arm_words(self, arm: int) -> str:
+        """Left and right are the robots' own, facing along x."""
+        sides = self.chain.mounts[:, 1]
+        if len(sides) != 2 or sides[0] == sides[1]:
+            return f"arm {arm}"
+        return "the left arm" if sides[arm] == sides.max() else "the right arm"
 
     def start_state(self, seed: int) -> np.ndarray:
         """The (S,) state that an episode with this seed starts from."""
@@ -111,6 +146,8 @@ class Scene:
         state[layout.finger_pos : layout.joint_vel] = self.controller.opening / layout.fingers
         state[layout.gripper_target : layout.held_steps] = self.controller.opening
         state[layout.object_pose : layout.object_vel] = self._place_objects(random)
+        if len(self.attachments.bodies):
+            attach(self.attachments, layout, state[None])
         return state
 
     def _place_objects(self, random: np.random.Generator) -> list[float]:
@@ -168,7 +205,11 @@ class Scene:
         for arm, mount in enumerate(self.chain.mounts.tolist()):
             poses += self.link_poses((tuple(mount[:3]), tuple(mount[3:])), joints[arm] + fingers[arm]).values()
         poses += [object_pose(layout, state, body) for body in range(len(self.names))]
-        return np.array([position + rotation for position, rotation in poses])
+        table = np.array([position + rotation for position, rotation in poses])
+        if self._signs:
+            hidden = ~self.judge(np.array([state]), self._shown_if)[0][0]
+            table[-len(self.names) :][np.array(self._signs)[hidden], 2] = OUT_OF_SIGHT
+        return table
 
 
 @functools.lru_cache(maxsize=32)

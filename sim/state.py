@@ -24,6 +24,10 @@ class Layout(NamedTuple):
     """The commanded gap between the fingers, in metres."""
     held_steps: int
     """For how many steps in a row the goal has held."""
+    articulation: int
+    """Position, then velocity, of each object that has a joint."""
+    gauges: int
+    """The level of each of the task's gauges."""
     solver: int
     """The last accelerations, from which the engine's solver starts."""
     size: int
@@ -33,9 +37,12 @@ class Layout(NamedTuple):
     """Not a start: the number of finger joints in one gripper."""
 
 
-def make_layout(arms: int, joints: int, fingers: int, objects: int, movable: int) -> Layout:
+def make_layout(
+    arms: int, joints: int, fingers: int, objects: int, movable: int, jointed: int = 0, gauges: int = 0
+) -> Layout:
     robot = [arms * joints, arms * fingers]
-    sizes = [*robot, *robot, 7 * objects, 6 * objects, arms * joints, arms, 1, sum(robot) + 6 * movable]
+    sizes = [*robot, *robot, 7 * objects, 6 * objects, arms * joints, arms, 1, 2 * jointed, gauges]
+    sizes.append(sum(robot) + 6 * movable + jointed)
     return Layout(*np.cumsum([0, *sizes]).tolist(), joints, fingers)  # type: ignore[call-arg]
 
 

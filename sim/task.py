@@ -13,6 +13,7 @@ Interval = tuple[float, float]
 RED: Color = (0.85, 0.2, 0.17, 1.0)
 GREEN: Color = (0.2, 0.65, 0.3, 1.0)
 BLUE: Color = (0.2, 0.42, 0.75, 1.0)
+YELLOW: Color = (0.93, 0.76, 0.2, 1.0)
 GREY: Color = (0.62, 0.64, 0.68, 1.0)
 ANY_YAW: Interval = (-math.pi, math.pi)
 
@@ -46,6 +47,32 @@ class Region(Data, frozen=True):
         return all(low == high for low, high in (self.x, self.y, self.z, self.yaw))
 
 
+class Fact(Data, frozen=True):
+    """A named predicate on bodies, as PDDL writes it: `(on cube_a cube_b)`. `predicates.py` defines each."""
+
+    predicate: str
+    bodies: tuple[str, ...] = ()
+    arm: int | None = None
+    """The arm that it speaks of, where that matters; None is any arm."""
+    negated: bool = False
+
+
+class Articulation(Data, frozen=True):
+    """How a body slides or turns on its parent: from closed at 0, where it starts, to `travel`."""
+
+    kind: Literal["slide", "hinge"]
+    axis: Vector
+    """A unit vector in the body's frame."""
+    travel: float
+    """In metres or radians."""
+    anchor: Vector = (0.0, 0.0, 0.0)
+    """A point on a hinge's axis, in the body's frame."""
+    friction: float = 0.0
+    """In N or N m."""
+    damping: float = 0.0
+    """In N s per metre or N m s per radian."""
+
+
 class Body(Data, frozen=True):
     """An object in the scene. Its frame is at the centre of its bounding box."""
 
@@ -60,20 +87,38 @@ class Body(Data, frozen=True):
     density: float = 1000.0
     """In kg per cubic metre."""
     friction: float = 1.0
+    parent: str = ""
+    """An earlier body that carries this fixed body or marker. `start` is then one spot, from the parent's centre in x
+    and y and from its underside in z. The two never collide."""
+    joint: Articulation | None = None
+    """It lets a fixed body slide or turn on its parent."""
+    grips: tuple[Vector, ...] = ()
+    """Where it is meant to be held, in its own frame. With none, the planner chooses."""
+    shown_if: Fact | None = None
+    """A marker that shows the task's state is drawn only while this holds, and is not observed."""
 
     @property
     def observed(self) -> bool:
         """Whether its pose can differ between steps or episodes, which puts it among the observations."""
-        return self.kind == "movable" or not self.start.is_point
+        return not self.shown_if and (self.kind == "movable" or bool(self.parent) or not self.start.is_point)
 
 
-class Fact(Data, frozen=True):
-    """A named predicate on bodies, as PDDL writes it: `(on cube_a cube_b)`. `predicates.py` defines each."""
+class Gauge(Data, frozen=True):
+    """Task state: a level that rises from 0 to 1 while some facts hold, and never falls.
 
-    predicate: str
-    bodies: tuple[str, ...] = ()
-    arm: int | None = None
-    """The arm that it speaks of, where that matters; None is any arm."""
+    It is observed as `<body>_<name>`, and the fact `(<name> <body>)` holds once it is full.
+    """
+
+    name: str
+    """What the body then is, such as "rinsed"."""
+    body: str
+    rises_while: tuple[Fact, ...]
+    seconds: float
+    """How long it takes to fill."""
+
+    @property
+    def full(self) -> Fact:
+        return Fact(self.name, (self.body,))
 
 
 class Mount(Data, frozen=True):
@@ -92,6 +137,7 @@ class Task(Data, frozen=True):
     words: str = ""
     """The instruction for a person."""
     arms: tuple[Mount, ...] = (Mount(),)
+    gauges: tuple[Gauge, ...] = ()
 
 
 HOLD_STEPS = 5
@@ -144,6 +190,34 @@ def lifted(body: Body) -> Fact:
 
 def tool_at(target: Body, arm: int | None = None) -> Fact:
     return Fact("tool-at", (target.name,), arm)
+
+
+def at(body: Body, target: Body) -> Fact:
+    return Fact("at", (body.name, target.name))
+
+
+def inserted(peg: Body, socket: Body) -> Fact:
+    return Fact("inserted", (peg.name, socket.name))
+
+
+def under(body: Body, above: Body) -> Fact:
+    return Fact("under", (body.name, above.name))
+
+
+def upright(body: Body) -> Fact:
+    return Fact("upright", (body.name,))
+
+
+def opened(body: Body) -> Fact:
+    return Fact("open", (body.name,))
+
+
+def closed(body: Body) -> Fact:
+    return Fact("closed", (body.name,))
+
+
+def negation(fact: Fact) -> Fact:
+    return Fact(fact.predicate, fact.bodies, fact.arm, not fact.negated)
 
 
 def hand_empty() -> Fact:

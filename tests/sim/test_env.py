@@ -181,7 +181,7 @@ def test_mistakes_in_a_task_are_named():
         (Task((a, b), (on(a, b),)), "do not fit apart"),
         (Task((a, a), (on(a, a),)), "Two objects"),
         (Task((a,), (on(a, b),)), 'Unknown object "b"'),
-        (Task((a,), (Fact("under", ("a",)),)), "Unknown predicate"),
+        (Task((a,), (Fact("beside", ("a",)),)), "Unknown predicate"),
         (Task((a, box("b", 40.0, spot(0.5, 0.3))), (on(a, b),)), "metres"),
     ]:
         with pytest.raises(DemoforgeError, match=message):

@@ -1,0 +1,111 @@
+"""Bodies that ride on others, fixed or on a joint. An engine moves the joints, and the poses follow from those here."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.jit import kernel, shared
+from demoforge.sim.poses import (
+    Numbers,
+    Pose,
+    compose,
+    from_rotvec,
+    from_yaw,
+    read_pose,
+    read_vector,
+    rotate,
+    scale,
+    subtract,
+    write,
+)
+from demoforge.sim.predicates import Geometry
+from demoforge.sim.state import Layout, object_pose
+from demoforge.sim.task import Body, Task
+
+
+class Attachments(NamedTuple):
+    """One row for each body that has a parent, parents first."""
+
+    bodies: np.ndarray
+    parents: np.ndarray
+    offsets: np.ndarray
+    """(rows, 7): the body's pose in its parent's frame, with its joint at 0."""
+    columns: np.ndarray
+    """Of the state, that holds the joint's position, or -1."""
+    screws: np.ndarray
+    """(rows, 9), as `screw_of` gives them."""
+
+
+def describe(task: Task, layout: Layout, half_extents: np.ndarray) -> Geometry:
+    """What the predicates need to know of the objects."""
+    objects, names = task.objects, [body.name for body in task.objects]
+    for index, body in enumerate(objects):
+        _check(body, {earlier.name: earlier for earlier in objects[:index]})
+    for gauge in task.gauges:
+        if gauge.body not in names or not gauge.seconds > 0:
+            raise DemoforgeError(f'The gauge "{gauge.name}" needs one of the objects, and a time above 0 seconds.')
+    jointed = [body.name for body in objects if body.joint]
+    handles = {body.parent: index for index, body in reversed(list(enumerate(objects))) if body.kind == "fixed"}
+    return Geometry(
+        half_extents=half_extents,
+        movable=np.array([body.kind == "movable" for body in objects]),
+        handled=np.array([b.kind == "movable" or (b.kind == "fixed" and b.parent in jointed) for b in objects]),
+        joint=np.array([layout.articulation + 2 * jointed.index(b.name) if b.joint else -1 for b in objects]),
+        travel=np.array([body.joint.travel if body.joint else 0.0 for body in objects]),
+        handle=np.array([handles.get(b.name, index) if b.joint else index for index, b in enumerate(objects)]),
+    )
+
+
+def make_attachments(task: Task, geometry: Geometry) -> Attachments:
+    names, heights = [body.name for body in task.objects], geometry.half_extents[:, 2]
+    bodies = np.flatnonzero([bool(body.parent) for body in task.objects])
+    parents = np.array([names.index(task.objects[body].parent) for body in bodies], dtype=np.int64)
+    offsets = np.zeros((len(bodies), 7))
+    for row, (body, parent) in enumerate(zip(bodies, parents, strict=True)):
+        start = task.objects[body].start
+        offsets[row] = start.x[0], start.y[0], start.z[0] + heights[body] - heights[parent], *from_yaw(start.yaw[0])
+    screws = np.array([screw_of(task.objects[body]) for body in bodies], dtype=float).reshape(-1, 9)
+    return Attachments(bodies, parents, offsets, geometry.joint[bodies], screws)
+
+
+def screw_of(body: Body) -> tuple[float, ...]:
+    """The shift and the rotation vector for a unit of the body's joint, then the point that it turns about."""
+    still, joint = (0.0, 0.0, 0.0), body.joint
+    if joint is None:
+        return still * 3
+    return (*joint.axis, *still, *still) if joint.kind == "slide" else (*still, *joint.axis, *joint.anchor)
+
+
+@shared
+def displacement(screw: Numbers, amount: float) -> Pose:
+    """Where a body goes, in its own frame, when its joint moves by `amount`."""
+    turn, anchor = from_rotvec(scale(read_vector(screw, 3), amount)), read_vector(screw, 6)
+    return (subtract(scale(read_vector(screw, 0), amount), subtract(rotate(turn, anchor), anchor)), turn)
+
+
+@kernel
+def attach(attachments: Attachments, layout: Layout, states: np.ndarray) -> None:
+    """Write the pose of each body that has a parent into `states` (N, S)."""
+    for state in states:
+        for row in range(len(attachments.bodies)):
+            pose = compose(object_pose(layout, state, attachments.parents[row]), read_pose(attachments.offsets[row], 0))
+            if attachments.columns[row] >= 0:
+                pose = compose(pose, displacement(attachments.screws[row], state[attachments.columns[row]]))
+            write(state, layout.object_pose + 7 * attachments.bodies[row], pose[0] + pose[1])
+
+
+def _check(body: Body, earlier: dict[str, Body]) -> None:
+    if body.parent and (body.parent not in earlier or earlier[body.parent].kind == "marker"):
+        raise DemoforgeError(f'The parent of {body.name}, "{body.parent}", must be a solid object listed before it.')
+    if body.parent and (body.kind == "movable" or not body.start.is_point):
+        raise DemoforgeError(f"{body.name} has a parent, so it must be fixed or a marker, and start at one spot.")
+    if body.parent and body.kind == "fixed" and earlier[body.parent].kind == "movable":
+        raise DemoforgeError(f"Only markers ride on a movable body. Make {body.name} one of {body.parent}'s shapes.")
+    if body.shown_if and body.kind != "marker":
+        raise DemoforgeError(f"Only a marker can be shown and hidden, and {body.name} is {body.kind}.")
+    if (joint := body.joint) and not (body.parent and body.kind == "fixed"):
+        raise DemoforgeError(f"{body.name} has a joint, so it must be fixed and have a parent.")
+    if joint and not (joint.travel > 0 and abs(math.hypot(*joint.axis) - 1) < 1e-3):
+        raise DemoforgeError(f"The joint of {body.name} needs an axis of length 1 and a travel above 0.")
