@@ -76,7 +76,8 @@ class Gamepad(Device):
         self._pad = None
 
     def label(self, action: str) -> str:
-        return control_label(names[0]) if (names := self.controls.get(action)) else ""
+        names = self.controls.get(action)
+        return ("Hold " if action == "leave" else "") + control_label(names[0]) if names else ""
 
     def handle(self, event: pygame.Event) -> None:
         if event.type in (pygame.CONTROLLERDEVICEADDED, pygame.CONTROLLERDEVICEREMOVED) and not self.attached:
@@ -121,7 +122,8 @@ class Gamepad(Device):
             if level > (RELEASE if action in before else PRESS)
         }
         held = frozenset(self._ages)
-        pressed = held - before.keys() - {"leave"}
+        # What is already down at the first poll, such as the button that started the session, is no new press.
+        pressed, self._fresh = frozenset() if self._fresh else held - before.keys() - {"leave"}, False
         if before.get("leave", 0.0) < LEAVE_SECONDS <= self._ages.get("leave", 0.0):
             pressed |= {"leave"}
         arm, orbit = ArmCommand(), ZERO
@@ -134,6 +136,7 @@ class Gamepad(Device):
 
     def _connect(self) -> None:
         self.close()
+        self._fresh = True
         for index in range(controller.get_count()):
             if controller.is_controller(index):
                 self._pad = controller.Controller(index)

@@ -53,8 +53,6 @@ _LABELS = _ARROWS | {
     "mouse_left": "Left mouse",
     "mouse_middle": "Middle mouse",
     "mouse_right": "Right mouse",
-    "comma": ",",
-    "period": ".",
 }
 
 

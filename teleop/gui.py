@@ -60,8 +60,7 @@ def start() -> None:
     io.fonts.add_font_from_file_ttf(str(FONTS / "Roboto" / "Roboto-Regular.ttf"), FONT_SIZE)
     io.fonts.add_font_from_file_ttf(str(FONTS / "Font_Awesome_6_Free-Solid-900.otf"), 0.8 * FONT_SIZE, symbols)
     style.frame_rounding = style.grab_rounding = style.popup_rounding = 5.0
-    style.window_border_size, style.window_padding = 0.0, imgui.ImVec2(12, 10)
-    style.frame_padding, style.item_spacing = imgui.ImVec2(9, 5), imgui.ImVec2(7, 6)
+    style.window_border_size = 0.0
     for color, names in _COLORS.items():
         for name in names:
             style.set_color_(getattr(imgui.Col_, name), imgui.ImVec4(*color))
@@ -84,7 +83,9 @@ def let_navigate(allowed: bool) -> None:
 def begin_frame(events: list[pygame.Event], size: tuple[int, int], seconds: float) -> None:
     io = imgui.get_io()
     io.display_size, io.delta_time = imgui.ImVec2(*size), max(seconds, 1e-4)
-    imgui.get_style().font_scale_main = min(max(min(size[0] / 1280, size[1] / 720), 0.7), 3.0)
+    style, scale = imgui.get_style(), min(max(min(size[0] / 1280, size[1] / 720), 0.7), 3.0)
+    style.font_scale_main, style.window_padding = scale, imgui.ImVec2(12 * scale, 10 * scale)
+    style.frame_padding, style.item_spacing = imgui.ImVec2(9 * scale, 5 * scale), imgui.ImVec2(7 * scale, 6 * scale)
     for event in events:
         if event.type == pygame.MOUSEMOTION:
             io.add_mouse_pos_event(*event.pos)

@@ -80,6 +80,8 @@ def status(session: Session, device: Device, held: frozenset[str], saving: bool)
             words = words.replace(f"{{{action}}}", device.label(action) or action)
     elif take.helper is not None:
         words = "Move to step in"
+    elif not session.steerings[0].levelling:
+        words = f"{device.label('level')} points the gripper straight down again" if device.label("level") else ""
     elif "drag" in held:
         words = "Turn the wheel to go up and down"
     elif saving and not session.attempts and not take.steps:
@@ -124,10 +126,10 @@ class Controls:
 
     def draw(self, held: frozenset[str]) -> None:
         if not self.shown:
-            w.text(w.MARGIN, w.screen()[1] - 30, f"{self._device.label('help')}: controls", w.DARK, 14)
+            w.keycap(w.MARGIN, w.screen()[1] - w.MARGIN - 19, f"{self._device.label('help')} for help".strip(), False)
             return
         height = sum(22 if words else 8 for words, _ in self._rows) + 17
-        width = 128 + max(sum(max(w.measure(label, 14) + 12, 21) + 3 for label, _ in keys) for _, keys in self._rows)
+        width = 128 + max(sum(w.keycap_width(label) + 3 for label, _ in keys) for _, keys in self._rows)
         y = w.screen()[1] - w.MARGIN - height
         w.box(w.MARGIN, y, width, height)
         for words, keys in self._rows:

@@ -21,10 +21,12 @@ def action_names(setup: Setup) -> list[str]:
 def plot_episode(episode: Episode, setup: Setup, step: int) -> float | None:
     """Fill what is left of a panel. Returns the step that the user points at with the button down, if any."""
     actions = {} if episode.actions is None else dict(zip(action_names(setup), episode.actions.T, strict=False))
+    imgui.push_font(None, 13)
     room = imgui.get_content_region_avail()
     first = _plot("actions", actions, len(episode), step, imgui.ImVec2(0.72 * room.x, room.y))
     imgui.same_line()
     second = _plot("reward", {"reward": episode.rewards}, len(episode), step, imgui.ImVec2(-1, room.y))
+    imgui.pop_font()
     return second if first is None else first
 
 

@@ -106,13 +106,21 @@ class Steering:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The most of a step that the arm can follow truly, and the joint targets that it leads to."""
         scene, still = self.scene, np.zeros(3)
-        for way, about in ((shift, turn), (0.6 * shift, 0.6 * turn), (shift, still), (still, turn), (shift / 3, turn / 3)):
+        for way, about in (
+            (shift, turn),
+            (0.6 * shift, 0.6 * turn),
+            (shift, still),
+            (still, turn),
+            (shift / 3, turn / 3),
+        ):
             if not (asked := norm(way) + ROTATION_WEIGHT * norm(about)):
                 continue
             reached = joints.copy()
             move_tool(scene.chain, scene.controller, self.arm, reached, read_vector(way, 0), read_vector(about, 0))
             position, rotation = tool_pose(scene.chain, self.arm, reached)
-            missed = norm(position - way - target[0]) + ROTATION_WEIGHT * norm(turn_between(target[1], rotation) - about)
+            missed = norm(position - way - target[0]) + ROTATION_WEIGHT * norm(
+                turn_between(target[1], rotation) - about
+            )
             if missed <= MOST_STRAY * asked:
                 return way, about, reached
         return still, still, joints

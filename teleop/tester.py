@@ -135,24 +135,24 @@ def _draw(window: Window, inputs: Inputs, title: str, detail: str, walk: Walk | 
     window.clear()
     width = w.screen()[0]
     w.text((width - w.measure(title, 32)) / 2, 40, title, size=32)
-    w.text((width - w.measure(detail)) / 2, 88, detail, w.GREY)
+    w.text((width - w.measure(detail, 20)) / 2, 88, detail, w.GREY, 20)
     results = {(row["device"], row["control"]): row["result"] for row in walk.results} if walk else {}
     keys = dict.fromkeys([*inputs.keys, *MOTIONS.values(), *sorted(inputs.levels["keyboard"])])
     pad_name = inputs.gamepad.product or "No gamepad. Plug one in at any time"
     cards = (("keyboard", "Keyboard and mouse", list(keys)), ("gamepad", pad_name, PAD_CONTROLS))
     card = width / 2 - 45
     for left, (device, heading, names) in zip((30, width / 2 + 15), cards, strict=True):
-        w.box(left, 135, card, 360)
-        w.text(left + 18, 151, heading, size=20)
-        x, y = left + 18, 192
+        w.box(left, 135, card, w.screen()[1] - 165)
+        w.text(left + 18, 151, heading, size=24)
+        x, y = left + 18, 200
         for name in names:
-            if x + w.measure(control_label(name), 14) + 30 > left + card:
-                x, y = left + 18, y + 30
-            wide = w.keycap(x, y, control_label(name), inputs.levels[device].get(name, 0.0) > 0)
+            if x + w.keycap_width(control_label(name), 21) + 18 > left + card:
+                x, y = left + 18, y + 44
+            wide = w.keycap(x, y, control_label(name), inputs.levels[device].get(name, 0.0) > 0, 21)
             if result := results.get((device, name)):
-                w.box(x, y + 21, wide, 3, w.GREEN if result == "ok" else w.RED, 0)
-            x += wide + 6
-    _sticks(inputs.gamepad, width / 2 + 33, 385)
+                w.box(x, y + 31, wide, 4, w.GREEN if result == "ok" else w.RED, 0)
+            x += wide + 8
+    _sticks(inputs.gamepad, width / 2 + 40, w.screen()[1] - 150)
 
 
 def _sticks(gamepad: Gamepad, left: float, top: float) -> None:

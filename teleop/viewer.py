@@ -22,8 +22,8 @@ from demoforge.teleop.session import Session
 from demoforge.teleop.stage import Stage
 from demoforge.teleop.window import Frame, Window
 
-LIST_WIDTH, PLOTS_HEIGHT = 310, 200
-KEYS = "↑ ↓ episode    ← → step    Space play\n- + speed    G good    B bad    T take over"
+LIST_WIDTH, PLOTS_HEIGHT = 310, 220
+KEYS = "↑ ↓  episode,  ← →  step,  Space  play\n- +  speed,  G  good,  B  bad,  T  take over"
 REPEATING = (pygame.K_LEFT, pygame.K_RIGHT, pygame.K_UP, pygame.K_DOWN)
 ARROWS = (imgui.Key.left_arrow, imgui.Key.right_arrow, imgui.Key.up_arrow, imgui.Key.down_arrow)
 
@@ -50,7 +50,8 @@ class Viewer:
 
     def run(self) -> bool:
         """Until the user takes an episode over, which gives True, or leaves."""
-        playback, stage, mouse = self.playback, self.stage, Keyboard(self.bindings)
+        camera = {"orbit": ("mouse_left", "mouse_right"), "pan": ("mouse_middle",), "home_view": ("c",)}
+        playback, stage, mouse = self.playback, self.stage, Keyboard(self.bindings._replace(keyboard=camera))
         self._taking_over = False
         for frame in stage.window.frames():
             over_panels = imgui.get_io().want_capture_mouse
@@ -154,7 +155,7 @@ class Viewer:
             successes = sum(summary.success for summary in playback.summaries)
             w.say(playback.path.name, size=20)
             w.say(f"{playback.setup.task.name}: {len(playback.summaries):,} episodes, {successes:,} solved", w.GREY)
-            self._list(height - 290)
+            self._list(height - 280)
             self._details()
 
     def _transport(self) -> None:
@@ -163,12 +164,13 @@ class Viewer:
         if imgui.button(f"{w.PAUSE if moving else w.PLAY}###play", w.pixels(38, 0)):
             playback.toggle()
         imgui.same_line()
-        imgui.set_next_item_width(-170 * w.unit())
-        caption = f"step %d of {steps}    {playback.step / playback.setup.control_hz:.2f} s"
-        changed, step = imgui.slider_int("##step", playback.step, 0, steps, caption)
+        imgui.set_next_item_width(-330 * w.unit())
+        changed, step = imgui.slider_int("##step", playback.step, 0, steps, "", imgui.SliderFlags_.no_input)
         if changed:
             playback.seek(step)
         imgui.same_line()
+        w.label(f"{playback.step} / {steps}    {playback.step / playback.setup.control_hz:.2f} s", w.GREY)
+        imgui.same_line(imgui.get_window_width() - 184 * w.unit())
         imgui.set_next_item_width(76 * w.unit())
         playback.speed = SPEEDS[imgui.combo("##speed", SPEEDS.index(playback.speed), [f"{s:g}x" for s in SPEEDS])[1]]
         imgui.same_line()
@@ -227,5 +229,5 @@ class Viewer:
         if len(episode):
             skills = [skill.words for skill in episode.skills if skill.start <= playback.step]
             actor = ACTORS[episode.actors[min(playback.step, len(episode) - 1)]]
-            w.say(": ".join([f"Now acting: {actor}", *skills[-1:]]), w.BLUE, 15)
+            w.say(": ".join([actor.capitalize(), *skills[-1:]]), w.BLUE, 15)
         w.say("Solved." if episode.success else f"Not solved: {episode.failure or 'no reason is recorded'}.", size=15)

@@ -1,6 +1,7 @@
 """The pieces that the screens are drawn from. Places are in units: pixels of a 1280 by 720 window."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 from imgui_bundle import imgui
@@ -40,18 +41,25 @@ def pixels(x: float, y: float) -> imgui.ImVec2:
 
 
 def measure(words: str, size: float = FONT_SIZE) -> float:
-    return imgui.calc_text_size(words).x / unit() * size / FONT_SIZE
+    return _extent(words, size, -1.0, unit())[0]
 
 
 def height_of(words: str, size: float, wrap: float) -> float:
     """Of words that are wrapped at this width."""
-    scale = unit() * FONT_SIZE / size
-    return imgui.calc_text_size(words, wrap_width=wrap * scale).y / scale
+    return _extent(words, size, wrap, unit())[1]
+
+
+@functools.lru_cache(maxsize=256)
+def _extent(words: str, size: float, wrap: float, scale: float) -> Point:
+    imgui.push_font(None, size)
+    extent = imgui.calc_text_size(words, wrap_width=wrap * scale)
+    imgui.pop_font()
+    return extent.x / scale, extent.y / scale
 
 
 def text(x: float, y: float, words: str, color: int = WHITE, size: float = FONT_SIZE, wrap: float = 0.0) -> None:
     draw, scale = imgui.get_background_draw_list(), unit()
-    draw.add_text(imgui.get_font(), size * scale, pixels(x, y), color, words, wrap * scale)
+    draw.add_text(imgui.get_font(), round(size * scale), pixels(x, y), color, words, wrap * scale)
 
 
 def box(x: float, y: float, width: float, height: float, color: int = CARD, rounding: float = 8.0) -> None:
@@ -68,12 +76,16 @@ def picture(texture: int, x: float, y: float, width: float, height: float, round
     imgui.get_background_draw_list().add_image_rounded(imgui.ImTextureRef(texture), *corners, rgb(0xFFFFFF), rounding)
 
 
-def keycap(x: float, y: float, label: str, lit: bool) -> float:
+def keycap(x: float, y: float, label: str, lit: bool, size: float = 14) -> float:
     """Draw a key, and return its width."""
-    width = max(measure(label, 14) + 12, 21)
-    box(x, y, width, 19, BLUE if lit else KEY, 4)
-    text(x + (width - measure(label, 14)) / 2, y + 2, label, DARK if lit else WHITE, 14)
+    width = keycap_width(label, size)
+    box(x, y, width, 1.36 * size, BLUE if lit else KEY, 4)
+    text(x + (width - measure(label, size)) / 2, y + 0.16 * size, label, DARK if lit else WHITE, size)
     return width
+
+
+def keycap_width(label: str, size: float = 14) -> float:
+    return max(measure(label, size) + 0.85 * size, 1.5 * size)
 
 
 def pill(y: float, words: str, symbol: str = "", color: int = WHITE, size: float = 18) -> None:

@@ -179,7 +179,7 @@ def review(puppet):
     for key in ("Delete", "Return"):
         yield from puppet.tap(key)
     width, height = puppet.window.size
-    puppet.point(0.6 * width, height - 177)
+    puppet.point(0.52 * width, height - 197)
     yield from puppet.wait(2)
     puppet.xdotool("click", "--delay", 0, 1)
     yield from puppet.wait(4)
