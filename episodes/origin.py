@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from demoforge.sim.cameras.spec import camera_difference
 from demoforge.sim.setup import Setup
 
 
@@ -42,9 +43,26 @@ def difference(ours: Header, theirs: Header) -> str | None:
     return None
 
 
+def file_difference(ours: Header, theirs: Header) -> str | None:
+    """The same for episodes that are to share a file, which must have the same cameras too."""
+    return difference(ours, theirs) or camera_difference(*(getattr(each, "cameras", None) for each in (ours, theirs)))
+
+
 def _option(origin: Origin, name: str) -> object:
     options = origin.env_args.get("env_kwargs")
     return options.get(name) if isinstance(options, dict) else None
+
+
+def action_names(header: Header) -> list[str]:
+    if isinstance(header, Origin):
+        return [f"action_{place}" for place in range(header.action_dim)]
+    names = {
+        "delta": ["dx", "dy", "dz", "rx", "ry", "rz"],
+        "pose": ["x", "y", "z", "qx", "qy", "qz", "qw"],
+        "joint": [f"joint_{place}" for place in range(len(header.robot.home))],
+    }[header.action_mode] + ["gripper"]
+    arms = len(header.task.arms)
+    return names if arms == 1 else [f"arm{arm}_{name}" for arm in range(arms) for name in names]
 
 
 def task_name(header: Header) -> str:

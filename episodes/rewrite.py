@@ -1,14 +1,14 @@
 """A new episode file made from others, all or nothing, in memory that does not grow with them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.index import number_of
-from demoforge.episodes.origin import Header, difference
+from demoforge.episodes.origin import Header, file_difference
 from demoforge.episodes.reader import EpisodeFile
 from demoforge.episodes.staging import staged
 from demoforge.episodes.writer import Entry, EpisodeWriter
@@ -77,22 +77,27 @@ class Rewrite(Filling):
 
 @contextlib.contextmanager
 def rewriting(
-    sources: Sequence[Path], output: Path, overwrite: bool = False, header: Header | None = None
+    sources: Sequence[Path | EpisodeFile],
+    output: Path,
+    overwrite: bool = False,
+    header: Callable[[EpisodeFile], Header] = lambda file: file.header,
 ) -> Iterator[Rewrite]:
-    """Make `output` from what the block puts into it. With `overwrite`, it may be one of the sources.
+    """Make `output` from what the block puts into it. With `overwrite`, it may be one of the source paths.
+
+    `header` gives the new file's setup from the first source. For example:
 
     with rewriting([path], output) as rewrite:
         for index, episode in enumerate(rewrite.source):
             rewrite.put(index, changed(episode))
     """
     with staged(output, overwrite) as draft, contextlib.ExitStack() as stack:
-        files = [stack.enter_context(EpisodeFile(source)) for source in sources]
+        files = [each if isinstance(each, EpisodeFile) else stack.enter_context(EpisodeFile(each)) for each in sources]
         for file in files[1:]:
-            how = difference(files[0].header, file.header)
+            how = file_difference(files[0].header, file.header)
             if not how and files[0].columns and file.columns:
                 how = files[0].columns.difference(file.columns)
             if how:
                 raise DemoforgeError(f"{files[0].path} does not go with {file.path}. They differ in the {how}.")
-        rewrite = Rewrite(stack.enter_context(EpisodeWriter(draft, header or files[0].header)), files)
+        rewrite = Rewrite(stack.enter_context(EpisodeWriter(draft, header(files[0]))), files)
         yield rewrite
         rewrite.inherit()

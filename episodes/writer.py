@@ -13,7 +13,7 @@ from demoforge.episodes import hdf5, index, journal, layout, locking
 from demoforge.episodes.columns import check_episode, check_label
 from demoforge.episodes.episode import Episode, Label
 from demoforge.episodes.index import Summary
-from demoforge.episodes.origin import Header, difference
+from demoforge.episodes.origin import Header, file_difference
 from demoforge.episodes.reader import check_path, check_signature
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
@@ -57,7 +57,7 @@ class EpisodeWriter:
             with self._draft() as file:
                 self.header = layout.read_header(file.root(), self.path)
                 self._unused = setup is not None and not len(index.read_index(file.root()))
-            if setup and (how := difference(self.header, setup)):
+            if setup and (how := file_difference(self.header, setup)):
                 if not self._unused:
                     raise DemoforgeError(f"{self.path} holds episodes of another {how}. Choose another file.")
                 self._create(setup)
@@ -82,11 +82,15 @@ class EpisodeWriter:
                 locking.remove_locked(self._file, self._target)
 
     def add(self, episodes: Sequence[Episode]) -> None:
-        """Store all of the episodes, or none. They are saved when this returns."""
+        """Store all of the episodes, or none. They are saved, with what the file's cameras see, when this returns."""
         self.add_entries([Entry(episode) for episode in episodes])
 
     def add_entries(self, entries: Sequence[Entry]) -> None:
         episodes = [entry.episode for entry in entries]
+        if isinstance(self.header, Setup) and self.header.cameras:
+            from demoforge.episodes.filming import filmed
+
+            episodes = filmed(self.header, episodes)
         shapes = [check_episode(episode, self.header.action_dim) for episode in episodes]
         if not shapes:
             return
@@ -105,7 +109,7 @@ class EpisodeWriter:
                     index.repair_index(file)
                 data, here = root.group("data"), layout.current_versions()
                 names = index.extend_index(file, episodes, [entry.number for entry in entries])
-                for name, (episode, _, versions) in zip(names, entries, strict=True):
+                for name, episode, (_, _, versions) in zip(names, episodes, entries, strict=True):
                     layout.write_episode(data, name, episode, columns, here if versions is None else versions)
             self._added, self._unused = True, False
 

@@ -19,8 +19,19 @@ COMMANDS = {
     "finetune": ("finetune:Finetune", "improve a policy with demo-augmented RL"),
     "eval": ("evaluate:Eval", "score a policy on unseen starts"),
     "data info": ("data:Info", "summarise an episode file"),
+    "data check": ("data_review:Check", "find damaged and doubtful episodes"),
+    "data report": ("data_review:Page", "show a file's coverage and oddities on one page"),
     "data label": ("data:Label", "mark episodes as good or bad"),
+    "data render": ("render:Render", "add cameras to recorded episodes"),
+    "data cloud": ("render:Cloud", "save a step's point cloud as PLY"),
     "data delete": ("data:Delete", "remove episodes from a file"),
+    "data merge": ("data_edit:Merge", "join episode files"),
+    "data filter": ("data_edit:Filter", "copy the episodes that meet conditions"),
+    "data split": ("data_edit:Split", "hold episodes out for validation"),
+    "data trim": ("data_edit:Trim", "cut off idle starts and ends"),
+    "data convert": ("data_edit:Convert", "change the action mode"),
+    "data import": ("data_formats:Import", "read robomimic, robosuite, ManiSkill or Minari data"),
+    "data export": ("data_formats:Export", "write for robomimic, Minari or LeRobot"),
     "plan motion": ("plan_motion:PlanMotion", "plan collision-free arm motions"),
     "plan task": ("plan:PlanTask", "solve a PDDL problem"),
     "run": ("run:Run", "run the commands of a launch file"),
@@ -32,7 +43,7 @@ COMMANDS = {
 
 
 def overview(prefix: str = "") -> str:
-    lines = [f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items() if name.startswith(prefix)]
+    lines = [f"  {name:<14}{summary}" for name, (_, summary) in COMMANDS.items() if name.startswith(prefix)]
     return "\n".join(
         ["usage: demoforge COMMAND [options]", "", *lines, "", "Every command takes --help, and --json for scripts."]
     )

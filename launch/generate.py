@@ -1,14 +1,18 @@
 """`demoforge generate`."""
 
 import collections
+import contextlib
+import functools
 import statistics
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
+from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import Count, Output, Report, check_range, progress
 from demoforge.launch.workers import Parallel
 from demoforge.sim.errors import DemoforgeError
@@ -24,7 +28,7 @@ HOPELESS = 500
 
 
 @dataclass(frozen=True)
-class Generate(Parallel):
+class Generate(CameraOptions, Parallel):
     """Collect demonstrations with the planner, or with a policy. Run it again to resume or to add more."""
 
     task: Annotated[str, tyro.conf.Positional]
@@ -58,19 +62,34 @@ class Generate(Parallel):
             before = sum(each.success and each.source == source for each in writer.summaries())
             if (used := writer.highest_seed(seeds)) is not None:
                 seeds = range(used + 1, seeds.stop)
-            with self.pool(job, job.worthwhile(self.episodes - before)) as run:
+            with self._pools(job, self.episodes - before) as (run, film):
                 for batch in attempts_in_order(run, seeds, lambda: self.episodes - before - tally.successes):
                     kept = [each.episode for each in batch if each.episode.success or self.keep_failures]
-                    writer.add([episode for episode in kept if episode.failure != DIVERGED])
+                    saved = before + tally.successes
+                    for episodes in film([episode for episode in kept if episode.failure != DIVERGED]):
+                        writer.add(episodes)
+                        show(saved := saved + sum(episode.success for episode in episodes))
                     tally.add(batch)
-                    show(before + tally.successes)
         return tally.report(self.output, before, time.perf_counter() - began, planned=not self.policy)
+
+    @contextlib.contextmanager
+    def _pools(self, job: "Job", wanted: int) -> Iterator[tuple[Callable, Callable]]:
+        """What runs attempts, and what splits episodes into writes. With cameras, the workers only draw."""
+        if job.setup.cameras is None:
+            with self.pool(job, job.worthwhile(wanted)) as run:
+                yield run, lambda episodes: [episodes]
+            return
+        from demoforge.episodes.filming import Filming
+
+        with contextlib.closing(Filming(job.setup)) as filming, self.pool(filming, wanted // 10) as film:
+            yield functools.partial(map, job), lambda episodes: ([each] for each in film(episodes))
 
     def _job(self) -> "Job":
         from demoforge.launch.attempts import Job
 
         options = {"engine": self.engine, "action_mode": self.action_mode, "control_hz": self.control_hz}
         setup = make_setup(self.task, self.robot, reward=self.reward, **options)  # type: ignore[arg-type]
+        setup = setup.with_cameras(self.chosen_cameras())
         if self.policy:
             from demoforge.policies import load_policy
 

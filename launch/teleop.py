@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 
+from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import OptionalOutput, Report, check_range
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
     from demoforge.devices import Bindings
     from demoforge.sim.setup import Setup
-    from demoforge.teleop import Choice, Window
+    from demoforge.teleop import Choice, Session, Window
 
 
 @dataclass(frozen=True)
-class Teleop:
+class Teleop(CameraOptions):
     """Record demonstrations with keyboard, mouse or gamepad. Each success is saved by itself."""
 
     task: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="TASK")] = None
@@ -57,7 +58,11 @@ class Teleop:
         assist = self.assist or ("planner" if self.autopilot else "")
         choice = Choice(self.task or "stack", self.robot, self.device, str(self.output or ""), assist)
         bindings, problem = load_bindings(self.bindings), ""
-        self._setup(choice)
+        if (setup := self._setup(choice)).cameras:
+            from demoforge.sim.cameras import Rig
+
+            with Rig(setup) as rig:  # Cameras that cannot work must say so before anything is recorded.
+                rig.observe(rig.scene.start_state(0)[None])
         with Window(self.size, self.quality) as window:
             while self.task or pick(window, choice, bindings, problem):
                 with contextlib.ExitStack() as stack:
@@ -74,7 +79,8 @@ class Teleop:
     def _setup(self, choice: "Choice") -> "Setup":
         from demoforge.sim import make_setup
 
-        return make_setup(choice.task, choice.robot, engine=self.engine, control_hz=self.control_hz)
+        setup = make_setup(choice.task, choice.robot, engine=self.engine, control_hz=self.control_hz)
+        return setup.with_cameras(self.chosen_cameras())
 
     def _prepare(
         self, window: "Window", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack
@@ -82,14 +88,16 @@ class Teleop:
         """Open the device and the file, where a bad choice shows, and return what then runs the session."""
         from demoforge.devices import open_device
         from demoforge.episodes.store import EpisodeWriter
-        from demoforge.teleop import Saver, Session, record, unused_seeds
+        from demoforge.teleop import Saver, record, unused_seeds
 
         setup, path = self._setup(choice), Path(choice.path).expanduser()
         device = stack.enter_context(open_device(choice.device, bindings))
         writer = stack.enter_context(EpisodeWriter(path, setup))
         saver, seeds = stack.enter_context(Saver(writer)), unused_seeds(writer, self.seed)
 
-        def begin() -> Session:
+        def begin() -> "Session":
+            from demoforge.teleop import Session
+
             helper = None
             if choice.assist:
                 from demoforge.launch.actors import make_actor

@@ -9,6 +9,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from demoforge.sim.cameras.rig import Rig, channels
 from demoforge.sim.env import Env
 from demoforge.sim.errors import unknown
 from demoforge.sim.observe import Observations
@@ -34,7 +35,11 @@ def action_space(scene: Scene) -> spaces.Box:
 
 
 def observation_space(scene: Scene) -> spaces.Dict:
-    return spaces.Dict({key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in scene.observe.sizes.items()})
+    state = {key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in scene.observe.sizes.items()}
+    seen = {
+        key: spaces.Box(low, high, shape, dtype) for key, (shape, dtype, low, high) in channels(scene.setup).items()
+    }
+    return spaces.Dict(state | seen)
 
 
 def _draw_seed(random: np.random.Generator) -> int:
@@ -42,13 +47,27 @@ def _draw_seed(random: np.random.Generator) -> int:
 
 
 class _Drawing:
-    """Frames for `render`, from a renderer that is made at the first call."""
+    """Observations with the cameras', and frames for `render`. OpenGL starts at the first use, so forking is safe."""
 
     def __init__(self, env: Env, mode: str | None) -> None:
         if mode not in (None, "rgb_array"):
             raise unknown("render mode", mode, ["rgb_array"])
         self._env = env
         self._renderer: Renderer | None = None
+        self._rig: Rig | None = None
+        self._seeds = [0] * env.size
+
+    def reset(self, seeds: dict[int, int]) -> None:
+        """Begin an episode in each of these slots. Its seed also decides its look."""
+        self._env.reset(list(seeds.values()), np.array(list(seeds)))
+        for slot, seed in seeds.items():
+            self._seeds[slot] = seed
+
+    def observe(self) -> Observations:
+        if self._env.setup.cameras is None:
+            return self._env.observe()
+        rig = self._rig = self._rig or Rig(self._env.setup)
+        return self._env.observe() | rig.observe(self._env.states, self._seeds)
 
     def frames(self) -> tuple[np.ndarray, ...]:
         from demoforge.sim.render import Renderer
@@ -57,9 +76,9 @@ class _Drawing:
         return tuple(renderer.image(state) for state in self._env.states)
 
     def close(self) -> None:
-        if self._renderer:
-            self._renderer.close()
-        self._renderer = None
+        for each in filter(None, (self._renderer, self._rig)):
+            each.close()
+        self._renderer = self._rig = None
 
 
 class SingleEnv(gymnasium.Env):
@@ -75,7 +94,7 @@ class SingleEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Observations, dict]:
         super().reset(seed=seed)
-        self.env.reset([_draw_seed(self.np_random)])
+        self._drawing.reset({0: _draw_seed(self.np_random)})
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[Observations, float, bool, bool, dict]:
@@ -83,7 +102,7 @@ class SingleEnv(gymnasium.Env):
         return self._observe(), float(rewards[0]), bool(success[0]), False, {"is_success": bool(success[0])}
 
     def _observe(self) -> Observations:
-        return {key: value[0] for key, value in self.env.observe().items()}
+        return {key: value[0] for key, value in self._drawing.observe().items()}
 
     def render(self) -> Any:
         return self._drawing.frames()[0] if self.render_mode else None
@@ -116,7 +135,7 @@ class BatchedEnv(VectorEnv):
             seeds = seed if isinstance(seed, list) else range(seed, seed + self.num_envs)
             self._randoms = [seeding.np_random(each)[0] for each in seeds]
         self._restart(np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs))))
-        return self.env.observe(), {}
+        return self._drawing.observe(), {}
 
     def step(self, actions: np.ndarray) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict]:
         going = ~self._ended
@@ -126,11 +145,12 @@ class BatchedEnv(VectorEnv):
         self._restart(np.flatnonzero(self._ended))
         truncated = self._steps >= self._limit
         self._ended = success | truncated
-        return self.env.observe(), rewards, success, truncated, {"is_success": success.copy(), "_is_success": going}
+        info = {"is_success": success.copy(), "_is_success": going}
+        return self._drawing.observe(), rewards, success, truncated, info
 
     def _restart(self, slots: np.ndarray) -> None:
         if len(slots):
-            self.env.reset([_draw_seed(self._randoms[slot]) for slot in slots], slots)
+            self._drawing.reset({slot: _draw_seed(self._randoms[slot]) for slot in slots})
             self._steps[slots], self._ended[slots] = 0, False
 
     def render(self) -> Any:

@@ -1,10 +1,12 @@
 """Everything that decides what an action does. Episode files and checkpoints embed it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import msgspec
 
+from demoforge.sim.cameras.spec import Cameras, View, make_cameras
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.robots import Robot, get_robot
 from demoforge.sim.task import Data, Task
@@ -35,12 +37,16 @@ class Setup(Data, frozen=True):
     timestep: float
     """The longest physics step, in seconds. It is shortened to divide the control period evenly."""
     reward: Reward
+    cameras: Cameras | None = None
+    """They only look on: the physics is the same without them, so `difference` leaves them out."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.control_hz <= 500:
             raise DemoforgeError(f"The control rate must be between 1 and 500 Hz, not {self.control_hz:g}.")
         if not 1e-4 <= self.timestep <= 0.025:
             raise DemoforgeError(f"The timestep must be between 0.0001 and 0.025 seconds, not {self.timestep:g}.")
+        if self.cameras:
+            self.cameras.check_arms(len(self.task.arms))
 
     @property
     def substeps(self) -> int:
@@ -50,6 +56,12 @@ class Setup(Data, frozen=True):
     def action_dim(self) -> int:
         per_arm = {"delta": 6, "pose": 7, "joint": len(self.robot.home)}[self.action_mode] + 1
         return per_arm * len(self.task.arms)
+
+    def with_cameras(self, cameras: Cameras | Sequence[str | View] | None) -> "Setup":
+        """The same with other cameras, or with none. Names and views get the default settings."""
+        if cameras and not isinstance(cameras, Cameras):
+            cameras = make_cameras(*([cameras] if isinstance(cameras, str) else cameras))
+        return Setup(**msgspec.structs.asdict(self) | {"cameras": cameras or None})
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
@@ -66,7 +78,7 @@ class Setup(Data, frozen=True):
         """The first way in which `other` differs, as "task: stack, not lift", or None if it is the same."""
         for field in self.__struct_fields__:
             ours, theirs = getattr(self, field), getattr(other, field)
-            if ours != theirs:
+            if ours != theirs and field != "cameras":
                 ours, theirs = getattr(ours, "name", ours), getattr(theirs, "name", theirs)
                 what = "control rate" if field == "control_hz" else field.replace("_", " ")
                 return f"{what}: {ours}, not {theirs}" if ours != theirs else f"{what}: another version of {ours}"
@@ -82,6 +94,7 @@ def make_setup(
     control_hz: float = 20.0,
     timestep: float = 0.01,
     reward: Reward = "sparse",
+    cameras: Cameras | Sequence[str | View] | None = None,
 ) -> Setup:
     """A setup from names. A unit step shrinks as the control rate grows, so that the top speed stays the same."""
     choices = (("engine", engine, Engine), ("action mode", action_mode, ActionMode), ("reward", reward, Reward))
@@ -99,4 +112,4 @@ def make_setup(
         step_radians=round(TOOL_TURN * period, 9),
         timestep=timestep,
         reward=reward,
-    )
+    ).with_cameras(cameras)

@@ -160,9 +160,9 @@ def _columns(matrix: np.ndarray) -> bytes:
     return matrix.T.astype(np.float32).tobytes()
 
 
-def _sun_matrix() -> np.ndarray:
+def _sun_matrix(to_sun: np.ndarray = TO_SUN) -> np.ndarray:
     """From the base frame to the shadow map's clip space. The sun's rays are parallel."""
-    position, rotation = invert((TABLE.position, look_at(tuple(TO_SUN), (0.0, 0.0, 0.0)).pose[1]))
+    position, rotation = invert((TABLE.position, look_at(tuple(to_sun), (0.0, 0.0, 0.0)).pose[1]))
     view = np.eye(4)
     view[:3, :3], view[:3, 3] = to_matrix(rotation), position
     return np.diag([1 / SHADOW_REACH, 1 / SHADOW_REACH, -0.5, 1.0]) @ view

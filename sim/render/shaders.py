@@ -24,7 +24,7 @@ void main() {
     vec3 facing = turn(normal);
     gl_Position = camera * vec4(world, 1.0);
 #if defined(TABLE) || defined(FLOOR)
-    shaded = color;
+    shaded = color * placement[3].rgb;
     on_table = world.xy * 10.0;
 #else
     vec3 paint = color * placement[3].rgb;
@@ -40,6 +40,7 @@ void main() {
 
 FRAGMENT = """
 uniform sampler2DShadow shadows;
+uniform float label;
 uniform mat4 placement;
 in vec3 shaded;
 in vec3 sunlit;
@@ -59,7 +60,9 @@ float sunshine() {
 }
 
 void main() {
-#if defined(FLOOR)
+#if defined(GEOMETRY)
+    pixel = vec4(1.0 / gl_FragCoord.w, label, 0.0, 1.0);
+#elif defined(FLOOR)
     pixel = vec4(shaded, 1.0);
 #elif defined(TABLE)
     vec2 to_line = abs(fract(on_table - 0.5) - 0.5) / fwidth(on_table);  // In pixels. Lines are 10 cm apart.
@@ -75,6 +78,6 @@ DEPTH_ONLY = "void main() {}"
 
 
 def sources(kind: str, shadows: int) -> tuple[str, str]:
-    """The vertex and fragment shaders for a `BODY`, the `TABLE`, the `FLOOR` or the `DEPTH` seen from the sun."""
+    """Vertex and fragment shaders for a `BODY`, the `TABLE`, the `FLOOR`, the sun's `DEPTH` or any `GEOMETRY`."""
     header = f"#version 330 core\n#define {kind}\n#define SHADOWS {shadows}\n"
     return header + VERTEX, header + (DEPTH_ONLY if kind == "DEPTH" else FRAGMENT)
