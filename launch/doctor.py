@@ -31,7 +31,8 @@ class Doctor:
 
 def _system() -> str:
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("mujoco", "numba", "h5py"))
-    return f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores; {versions}"
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"Python {platform.python_version()} on {machine}; {versions}"
 
 
 def _planner() -> str:

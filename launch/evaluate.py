@@ -56,7 +56,7 @@ class Eval(Parallel):
         check_range("--time-limit", time_limit, 1, LONGEST_TIME_LIMIT)
         if self.video:
             claim(self.video, self.overwrite)
-        score, filmed = Score(), {}
+        score, filmed = Score(), dict[int, Any]()
         with contextlib.ExitStack() as stack:
             show = stack.enter_context(progress("Evaluating", self.episodes))
             writer = stack.enter_context(EpisodeWriter(self.output, policy.setup)) if self.output else None

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
-from msgspec.structs import replace
 
 from demoforge.launch.command import Report, check_range
 from demoforge.launch.learning import Learning
-from demoforge.sim.setup import make_setup
+from demoforge.sim.setup import Setup, make_setup
 
 MINUTES = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finetune(Learning):
-    """Improve a policy by practice in the simulator, for 5 minutes by default. After a kill, the same command resumes."""
+    """Improve a policy by practice, for at most 5 minutes by default. After a kill, the same command resumes."""
 
     policy: Annotated[Path | None, tyro.conf.Positional, tyro.conf.arg(metavar="POLICY")] = None
     """Any checkpoint. Without one, guided, residual and dapg clone the demos first, and the rest start afresh."""
@@ -26,7 +25,7 @@ class Finetune(Learning):
     task: str | None = None
     """Needed only with neither a policy nor demos."""
     method: str = "guided"
-    """guided, residual, dapg or rlpd, which use demos; ppo or sac, which do not."""
+    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac."""
     reward: Literal["sparse", "dense"] = "sparse"
     """What practice is paid: success alone, or progress too. Policies are always scored on success."""
     starts: Literal["task", "demos", "reverse"] | None = None
@@ -37,7 +36,6 @@ class Finetune(Learning):
 
     def run(self) -> Report:
         from demoforge.policies import Budget, Demos, finetune, load_policy
-        from demoforge.sim.tasks import get_task
 
         check_range("--enough", self.enough, 0, 2)
         policy = load_policy(self.policy) if self.policy else None
@@ -45,8 +43,8 @@ class Finetune(Learning):
         budget = self.budget(self.enough) or Budget(MINUTES, enough=self.enough)
         setup = None
         if self.task:
-            known = policy or demos
-            setup = replace(known.setup, task=get_task(self.task)) if known else make_setup(self.task)
+            known = policy.task if policy else demos.task() if demos else None
+            setup = known if isinstance(known, Setup) and known.task.name == self.task else make_setup(self.task)
         start = functools.partial(
             finetune, policy, demos, self.method, budget, setup=setup, starts=self.starts, reward=self.reward
         )

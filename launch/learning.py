@@ -43,7 +43,8 @@ class Learning:
 
         if self.minutes is None and self.steps is None:
             return None
-        return Budget(*(math.inf if limit is None else limit for limit in (self.minutes, self.steps)), enough)
+        minutes, steps = (math.inf if limit is None else limit for limit in (self.minutes, self.steps))
+        return Budget(minutes, steps, enough)
 
     def learn(self, method: str, inputs: list[Path], start: Callable[..., "Run"]) -> Report:
         """Call `start` with the arguments that `train` and `finetune` share, and report on its run."""
@@ -52,7 +53,6 @@ class Learning:
         from rich.live import Live
 
         from demoforge.policies.curves import TensorBoardLog, draw_curve
-        from demoforge.policies.evaluation import evaluate
 
         check_range("--threads", self.threads, 1, 1024)
         episode_seeds("training", self.seed)
@@ -70,20 +70,22 @@ class Learning:
 
             def watch(run: "Run") -> None:
                 if log(run) and run.curve[-1].seconds > 30:
-                    draw_curve(run, title(run), curve)
+                    draw_curve(run, method, curve)
                 if console.is_terminal:
                     live.update(_table(run), refresh=True)
 
-            def title(run: "Run") -> str:
-                return f"{method} on {run.policy.setup.task.name}"
-
             run = start(seed=self.seed, device=self.device, output=self.output, resume=(resume, job), watch=watch)
-        draw_curve(run, title(run), curve)
-        score, best, last = evaluate(run.policy, FINAL_EPISODES, self.seed), run.curve[run.best], run.curve[-1]
+        draw_curve(run, method, curve)
+        return self._report(run, method, curve)
+
+    def _report(self, run: "Run", method: str, curve: Path) -> Report:
+        from demoforge.policies.evaluation import evaluate
+
+        best, last = run.curve[run.best], run.curve[-1]
         values: dict[str, Any] = {
             "policy": str(self.output),
             "curve": str(curve),
-            "logs": str(folder),
+            "logs": str(curve.parent),
             "method": method,
             "env_steps": last.env_steps,
             "updates": last.updates,
@@ -91,18 +93,20 @@ class Learning:
             "resumed": bool(run.restored),
             "kept": "start" if run.best == 0 else "trained",
             "kept_at_seconds": best.seconds,
-            "validation_rate": best.score.rate,
-            **score_values(score, run.policy.time_limit),
         }
-        kept = "the starting policy, as none did better" if run.best == 0 else f"the policy from {best.seconds:.0f} s"
-        steps = f"{last.env_steps:,} steps and " if last.env_steps else ""
-        lines = [
-            f"{'Resumed and ran' if run.restored else 'Ran'} {method}: {steps}{last.updates:,} updates in {last.seconds:.0f} s.",
-            f"Kept {kept} ({best.score.rate:.1%} in validation) as {self.output}.",
-            score_words(score, run.policy.time_limit),
-            f"Curve: {curve}",
-        ]
-        return Report(values, "\n".join(lines))
+        work = f"{last.env_steps:,} steps and " * bool(last.env_steps) + f"{last.updates:,} updates"
+        lines = [f"{'Resumed and ran' if run.restored else 'Ran'} {method}: {work} in {last.seconds:.0f} s."]
+        if run.policy.simulated:
+            score = evaluate(run.policy, FINAL_EPISODES, self.seed)
+            values |= {"validation_rate": best.score.rate, **score_values(score, run.policy.time_limit)}
+            kept = f"the policy from {best.seconds:.0f} s" if run.best else "the starting policy, as none did better"
+            lines.append(f"Kept {kept} ({best.score.rate:.1%} in validation) as {self.output}.")
+            lines.append(score_words(score, run.policy.time_limit))
+        else:
+            lines.append(
+                f"Kept the last policy as {self.output}. Imported episodes have no simulator here to score it."
+            )
+        return Report(values, "\n".join([*lines, f"Curve: {curve}"]))
 
 
 def _table(run: "Run") -> "RenderableType":
@@ -121,7 +125,7 @@ def _table(run: "Run") -> "RenderableType":
             f"{point.env_steps:,}",
             f"{point.updates:,}",
             "" if practice is None else f"{practice:.0%}",
-            f"{point.score.rate:.1%}",
+            f"{point.score.rate:.1%}" if point.score.episodes else "",
             "" if length is None else f"{length:.0f}",
             "best" if index == run.best else "",
         )

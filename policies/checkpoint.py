@@ -6,12 +6,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from demoforge.policies.flow import FlowPolicy
+from demoforge.policies.foreign import Foreign
 from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.policy import Policy
 from demoforge.policies.residual import ResidualPolicy
@@ -56,7 +58,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def save_policy(policy: Policy, path: Path | str) -> None:
     architecture = {"kind": policy.kind, **policy.options()}
-    header = {"setup": policy.setup.to_dict(), "time_limit": policy.time_limit, "policy": architecture}
+    task = {"setup" if isinstance(policy.task, Setup) else "imported": msgspec.to_builtins(policy.task)}
+    header = {**task, "time_limit": policy.time_limit, "policy": architecture}
     write_tensors(Path(path), policy.state_dict(), header)
 
 
@@ -68,7 +71,8 @@ def load_policy(path: Path | str) -> Policy:
             raise ValueError("its time limit is out of range")
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise ValueError("it holds NaN or infinite weights")
-        arguments = (Setup.from_dict(header["setup"]), header["time_limit"], header["policy"])
+        task = Setup.from_dict(header["setup"]) if "setup" in header else msgspec.convert(header["imported"], Foreign)
+        arguments = (task, header["time_limit"], header["policy"])
         with torch.device("meta"):  # A header that claims a huge network is found out before memory is taken.
             shapes = {name: tensor.shape for name, tensor in _build(*arguments).state_dict().items()}
         if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
@@ -80,11 +84,11 @@ def load_policy(path: Path | str) -> Policy:
     return policy
 
 
-def _build(setup: Setup, time_limit: int, architecture: dict[str, Any]) -> Policy:
+def _build(task: Setup | Foreign, time_limit: int, architecture: dict[str, Any]) -> Policy:
     options = dict(architecture)
     if (kind := options.pop("kind")) == ResidualPolicy.kind:
-        return ResidualPolicy(_build(setup, time_limit, options.pop("base")), **options)
-    return KINDS[kind](setup, time_limit, **options)
+        return ResidualPolicy(_build(task, time_limit, options.pop("base")), **options)
+    return KINDS[kind](task, time_limit, **options)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:

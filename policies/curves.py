@@ -1,11 +1,16 @@
 """A run's progress on disk: a picture of its curve, and TensorBoard's logs."""
 
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from demoforge.policies.supervisor import Run
+from demoforge.sim.setup import Setup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class TensorBoardLog:
@@ -27,28 +32,45 @@ class TensorBoardLog:
         fresh, self._logged = run.curve[max(self._logged, run.restored) :], len(run.curve)
         for point in fresh:
             self._writer = self._writer or SummaryWriter(str(self._folder))
-            for name, value in {"validation_success": point.score.rate, **point.metrics}.items():
+            scores = {"validation_success": point.score.rate} if point.score.episodes else {}
+            for name, value in (scores | point.metrics).items():
                 self._writer.add_scalar(name, value, point.env_steps or point.updates)
             self._writer.flush()
         return bool(fresh)
 
 
-def draw_curve(run: Run, title: str, path: Path) -> None:
+def draw_curve(run: Run, method: str, path: Path) -> None:
+    """Success in validation where the task can be simulated, and the loss where the policy learned offline."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
-    axes, curve, best = figure.subplots(), run.curve, run.curve[run.best]
-    seconds = [point.seconds for point in curve]
-    low, high = zip(*((100 * end for end in point.score.interval) for point in curve), strict=True)
-    axes.fill_between(seconds, low, high, alpha=0.2, linewidth=0)
-    axes.plot(seconds, [100 * point.score.rate for point in curve], "o-", label="validation, with its 95% interval")
-    if practice := [(p.seconds, 100 * p.metrics["practice_success"]) for p in curve if "practice_success" in p.metrics]:
-        axes.plot(*zip(*practice, strict=True), ":", color="grey", label="practice, with exploration noise")
-    axes.plot(
-        best.seconds, 100 * best.score.rate, "*", markersize=16, color="tab:orange", label="the policy that was kept"
-    )
-    axes.set(xlabel="seconds", ylabel="success (%)", ylim=(-3, 105), xlim=(0, None))
-    axes.set_title(title, parse_math=False)
-    axes.grid(alpha=0.3)
-    axes.legend(loc="best")
+    panels = [_draw_success] * run.policy.simulated + [_draw_loss] * (run.curve[-1].env_steps == 0)
+    figure = Figure(figsize=(6.5 if len(panels) == 1 else 10, 4), dpi=110, layout="constrained")
+    for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        draw(run, axes)
+        axes.set(xlabel="seconds", xlim=(0, None))
+        axes.grid(alpha=0.3)
+    task = run.policy.task
+    figure.suptitle(f"{method} on {task.task.name if isinstance(task, Setup) else task.task}", parse_math=False)
     figure.savefig(path)
+
+
+def _metric(run: Run, name: str, scale: float = 1.0) -> tuple[list[float], list[float]]:
+    points = [point for point in run.curve if name in point.metrics]
+    return [point.seconds for point in points], [scale * point.metrics[name] for point in points]
+
+
+def _draw_success(run: Run, axes: "Axes") -> None:
+    seconds, rates = [point.seconds for point in run.curve], [100 * point.score.rate for point in run.curve]
+    low, high = 100 * np.array([point.score.interval for point in run.curve]).T
+    axes.fill_between(seconds, low, high, alpha=0.2, linewidth=0)
+    axes.plot(seconds, rates, "o-", label="validation, with its 95% interval")
+    if run.curve[-1].env_steps:
+        axes.plot(*_metric(run, "practice_success", 100), ":", color="grey", label="practice, with exploration noise")
+    axes.plot(seconds[run.best], rates[run.best], "*", markersize=16, color="tab:orange", label="the policy kept")
+    axes.set(ylabel="success (%)", ylim=(-3, 105))
+    axes.legend()
+
+
+def _draw_loss(run: Run, axes: "Axes") -> None:
+    axes.semilogy(*_metric(run, "loss"), "o-")
+    axes.set(ylabel="training loss")

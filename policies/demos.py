@@ -1,19 +1,18 @@
-"""Episode files as training data. The table lives in a mapped file, so a dataset may be larger than memory."""
+"""Episode files as training data."""
 
 import math
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import platformdirs
-import torch
 from torch import Tensor
 
 from demoforge.episodes.episode import Episode
+from demoforge.episodes.origin import Origin, difference
 from demoforge.episodes.store import EpisodeFile, Summary
+from demoforge.policies.foreign import Foreign
 from demoforge.policies.policy import Policy
-from demoforge.policies.transitions import Horizon
+from demoforge.policies.transitions import Horizon, Table
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 
@@ -36,92 +35,73 @@ class Demos:
         for path in self.paths:
             with EpisodeFile(path) as file:
                 if not self._summaries:
-                    self.setup = file.setup
-                self.require_setup(file.setup, path)
+                    self._header = file.header
+                self.require(file.header, path)
                 self._summaries.append(file.summaries())
             if all(summary.label == "bad" for summary in self._summaries[-1]):
                 raise DemoforgeError(f"{path} has no usable episodes. Add some with `demoforge generate` or `teleop`.")
         lengths = [each.steps for summaries in self._summaries for each in summaries if _usable(each, False)]
         if not lengths:
-            raise DemoforgeError(
-                f"No episode in {self._names} succeeded or is labelled good: there is nothing to learn."
-            )
-        self.time_limit = math.ceil(
-            max(TIME_ALLOWANCE * np.quantile(lengths, 0.9), SHORTEST_LIMIT * self.setup.control_hz)
-        )
+            names = ", ".join(map(str, self.paths))
+            raise DemoforgeError(f"No episode in {names} succeeded or is labelled good, so there is nothing to learn.")
+        shortest = SHORTEST_LIMIT * (self._header.control_hz or 0)
+        self.time_limit = math.ceil(max(TIME_ALLOWANCE * np.quantile(lengths, 0.9), shortest))
 
-    @property
-    def _names(self) -> str:
-        return ", ".join(map(str, self.paths))
+    def require(self, header: Setup | Origin, owner: object) -> None:
+        if differs := difference(self._header, header):
+            raise DemoforgeError(f"{self.paths[0]} does not go with {owner}: it has another {differs}.")
 
-    def require_setup(self, setup: Setup, owner: object) -> None:
-        if difference := self.setup.difference(setup):
-            raise DemoforgeError(f"{self.paths[0]} does not go with {owner}. It has the {difference}.")
+    def task(self) -> Setup | Foreign:
+        """What a policy for these demos is made for."""
+        if isinstance(self._header, Setup):
+            return self._header
+        lowest, highest = np.inf, -np.inf
+        for index in range(len(self.paths)):
+            for episode, actions in self.episodes(index, failures=True):
+                lowest, highest = np.minimum(lowest, actions.min(0)), np.maximum(highest, actions.max(0))
+                sizes = {key: value[0].size for key, value in episode.obs.items()}
+        if not sizes:
+            raise DemoforgeError(f"{self.paths[0]} has no observations but images, so there is nothing to learn from.")
+        ends = (tuple(np.asarray(end).tolist()) for end in (lowest, highest))
+        return Foreign(self._header.format, self._header.task, sizes, *ends)
 
-    def count(self, failures: bool = False) -> int:
-        return sum(_usable(each, failures) for summaries in self._summaries for each in summaries)
-
-    def episodes(self, index: int, failures: bool = False, states: bool = False) -> Iterator[Episode]:
-        """One file's successes and those labelled good, and its failures too if asked."""
+    def episodes(
+        self, index: int, failures: bool = False, states: bool = False, keys: Collection[str] | None = None
+    ) -> Iterator[tuple[Episode, np.ndarray]]:
+        """One file's successes and those labelled good, and its failures too if asked, each with its actions."""
         with EpisodeFile(self.paths[index]) as file:
             for number, summary in enumerate(self._summaries[index]):
-                if _usable(summary, failures):
-                    episode = file.read(number, states=states)
-                    arrays = [episode.rewards, episode.actions, episode.states, *episode.obs.values()]
-                    if episode.actions is None or not all(a is None or np.isfinite(a).all() for a in arrays):
-                        problem = "no actions" if episode.actions is None else "NaN or infinite values"
-                        raise DemoforgeError(
-                            f"{summary.name} of {file.path} has {problem}. Remove it with `demoforge data delete`."
-                        )
-                    yield episode
+                if not _usable(summary, failures):
+                    continue
+                episode = file.read(number, states=states, images=False, keys=keys)
+                if episode.actions is None:
+                    raise DemoforgeError(f"{file.path} has no actions, so there is nothing to clone.")
+                arrays = [episode.rewards, episode.actions, episode.states, *episode.obs.values()]
+                if not all(array is None or np.isfinite(array).all() for array in arrays):
+                    raise DemoforgeError(
+                        f"{summary.name} of {file.path} has NaN or infinite values. "
+                        "Remove it with `demoforge data delete`."
+                    )
+                yield episode, episode.actions
 
     def table(
-        self, policy: Policy, horizon: Horizon, failures: bool = False, inputs: Callable[[Tensor], Tensor] | None = None
-    ) -> "Table":
-        """Every usable step, as rows for `policy`. `inputs` turns its features into what it learns from."""
+        self,
+        policy: Policy,
+        horizon: Horizon,
+        failures: bool = False,
+        inputs: Callable[[Tensor], Tensor] | None = None,
+        pay: Callable[[Episode], np.ndarray] | None = None,
+    ) -> Table:
+        """Every usable step as a row for `policy`, with `inputs` of its features, and `pay` for the stored rewards."""
 
         def rows(index: int) -> Iterator[np.ndarray]:
-            for episode in self.episodes(index, failures):
-                assert episode.actions is not None
+            for episode, actions in self.episodes(index, failures, pay is not None, policy.features.sizes):
                 seen = policy.features(episode.obs) if inputs is None else inputs(policy.see(episode.obs)).cpu().numpy()
-                steps = policy.steps.from_actions(
-                    {key: value[:-1] for key, value in episode.obs.items()}, episode.actions
-                )
-                yield horizon.rows(seen, steps, episode.rewards, episode.terminated)
+                steps = policy.steps.from_actions({key: value[:-1] for key, value in episode.obs.items()}, actions)
+                yield horizon.rows(seen, steps, pay(episode) if pay else episode.rewards, episode.terminated)
 
         return Table([rows(index) for index in range(len(self.paths))], self.weights, policy.centre.device)
 
 
 def _usable(summary: Summary, failures: bool) -> bool:
     return summary.label != "bad" and (failures or summary.success or summary.label == "good")
-
-
-class Table:
-    """Rows from several sources, streamed to a temporary file and sampled by weight."""
-
-    def __init__(self, sources: Sequence[Iterable[np.ndarray]], weights: Sequence[float], device: torch.device) -> None:
-        # The system's temporary folder is often held in memory, and the cache folder is not.
-        with tempfile.TemporaryFile(dir=platformdirs.user_cache_dir("demoforge", ensure_exists=True)) as file:
-            sizes = np.zeros(len(sources), np.int64)
-            for index, source in enumerate(sources):
-                for rows in source:
-                    file.write(rows.data)
-                    sizes[index], width = sizes[index] + len(rows), rows.shape[1]
-            file.flush()
-            self.rows = torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(int(sizes.sum()), width)))
-        self.device, self._even = device, len(set(weights)) == 1
-        self._sizes, self._starts = torch.from_numpy(sizes), torch.from_numpy(sizes.cumsum() - sizes)
-        self._shares = torch.from_numpy(sizes * np.array(weights, float))
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def draw(self, count: int) -> Tensor:
-        """The numbers of `count` random rows."""
-        if self._even:
-            return torch.randint(len(self.rows), (count,))
-        source = torch.multinomial(self._shares, count, replacement=True)
-        return self._starts[source] + torch.randint(2**62, (count,)) % self._sizes[source]
-
-    def sample(self, count: int) -> Tensor:
-        return self.rows.index_select(0, self.draw(count)).to(self.device)

@@ -29,7 +29,7 @@ class Score:
 
     @property
     def rate(self) -> float:
-        return self.successes / self.episodes
+        return self.successes / max(self.episodes, 1)
 
     @property
     def mean_length(self) -> float | None:

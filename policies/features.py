@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.jit import kernel, shared
 from demoforge.sim.observe import Observations
 from demoforge.sim.poses import (
@@ -34,32 +33,35 @@ FAR, NEAR = 0.1, 0.02
 """The two scales of length, in metres."""
 PER_ARM, PER_OFFSET = 14, 8
 ARM_KEYS = ("eef_pos", "eef_quat", "target_pos", "target_quat", "gripper", "gripper_target")
+JOINT_KEYS = {"joint_pos", "joint_vel", "joint_target", "gripper_vel"}
+"""Left out where actions are in the tool's terms: from few demos, a network would learn the postures by heart."""
 
 
 class Features:
     """Call it on batched observations to get (N, `size`) float32."""
 
+    least_spread = 0.5
+    """Features are of order one already. One that hardly varies in a few demos must not be blown up by normalising."""
+
     def __init__(self, scene: Scene) -> None:
         task, layout = scene.setup.task, scene.layout
-        self._scene, self._arms = scene, len(task.arms)
+        self._arms = len(task.arms)
         self._poses = scene.start_state(0)[layout.object_pose : layout.object_vel].reshape(-1, 7)
         self._observed = [(index, body.name) for index, body in enumerate(task.objects) if body.observed]
         self._turning = np.array([body.kind == "movable" or len(set(body.start.yaw)) > 1 for body in task.objects])
         self._symmetries = np.array([np.resize(symmetries(body), (24, 4)) for body in task.objects])
         related = sorted({fact.bodies for fact in task.goal if len(fact.bodies) == 2})
         self._pairs = np.array([[scene.names.index(name) for name in pair] for pair in related], int).reshape(-1, 2)
-        self._with_joints = scene.setup.action_mode == "joint"
         per_arm = PER_ARM + PER_OFFSET * len(task.objects) + 3 * int(self._turning.sum())
         self._relations = self._arms * per_arm + PER_OFFSET * len(self._pairs)
-        self.size = self._relations + self._with_joints * self._arms * layout.joints
-        self.keys = [*ARM_KEYS, *(f"{name}_{part}" for _, name in self._observed for part in ("pos", "quat"))]
-        self.keys += ["joint_target"] * self._with_joints
+        related_keys = [*ARM_KEYS, *(f"{name}_{part}" for _, name in self._observed for part in ("pos", "quat"))]
+        unused = JOINT_KEYS - {"joint_target"} if scene.setup.action_mode == "joint" else JOINT_KEYS
+        self.sizes = {key: size for key, size in scene.observe.sizes.items() if key not in unused}
+        """The observations that it reads."""
+        self._others = [key for key in self.sizes if key not in related_keys]
+        self.size = self._relations + sum(2 * self.sizes[key] for key in self._others)
 
     def __call__(self, obs: Observations) -> np.ndarray:
-        sizes = self._scene.observe.sizes
-        for key in self.keys:
-            if key not in obs or obs[key].shape[1:] != (sizes[key],):
-                raise DemoforgeError(f'The policy needs the observation "{key}", of {sizes[key]} numbers.')
         count = len(obs["eef_pos"])
         arms = np.concatenate([obs[key].reshape(count, self._arms, -1) for key in ARM_KEYS], axis=2, dtype=np.float64)
         poses = np.tile(self._poses, (count, 1, 1))
@@ -67,8 +69,9 @@ class Features:
             poses[:, index, :3], poses[:, index, 3:] = obs[f"{name}_pos"], obs[f"{name}_quat"]
         table = np.empty((count, self.size), np.float32)
         _relate(np.ascontiguousarray(arms), poses, self._turning, self._symmetries, self._pairs, table)
-        if self._with_joints:
-            table[:, self._relations :] = 2 * (obs["joint_target"] - np.tile(self._scene.chain.home, self._arms))
+        if self._others:
+            others = np.concatenate([obs[key] for key in self._others], axis=1)
+            table[:, self._relations :] = np.concatenate([2 * others, np.tanh(others / FAR)], axis=1)
         return table
 
 

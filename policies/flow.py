@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demoforge.policies.foreign import Foreign
 from demoforge.policies.networks import Mlp
 from demoforge.policies.policy import Memory, Policy
 from demoforge.sim.setup import Setup
@@ -19,14 +20,14 @@ class FlowPolicy(Policy):
 
     def __init__(
         self,
-        setup: Setup,
+        task: Setup | Foreign,
         time_limit: int,
         hidden: Sequence[int] = (256, 256, 256),
         chunk: int = 8,
         stride: int = 4,
         stages: int = 6,
     ) -> None:
-        super().__init__(setup, time_limit)
+        super().__init__(task, time_limit)
         if not (1 <= stride <= chunk <= 256 and 1 <= stages <= 256):
             raise ValueError("a flow policy needs 1 <= stride <= chunk <= 256, and 1 to 256 stages")
         self.hidden, self.chunk, self.stride, self.stages = tuple(hidden), chunk, stride, stages
@@ -37,7 +38,7 @@ class FlowPolicy(Policy):
         return {"hidden": self.hidden, "chunk": self.chunk, "stride": self.stride, "stages": self.stages}
 
     def forward(self, features: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        """Where the flow leads from `noisy` (N, width) at `time` (N, 1). Its velocity is the way there over 1 - time."""
+        """Where the flow leads from `noisy` (N, width) at `time` (N, 1). Its velocity is that way over 1 - time."""
         return self.network(torch.cat([self.normalise(features), noisy * time, 4 * time - 2], -1))
 
     def loss(self, features: Tensor, chunks: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demoforge.policies.foreign import Foreign
 from demoforge.policies.networks import Mlp
 from demoforge.policies.policy import Memory, Policy
 from demoforge.sim.setup import Setup
@@ -35,8 +36,10 @@ def log_density(raw: Tensor, mean: Tensor, log_spread: Tensor) -> Tensor:
 class GaussianPolicy(Policy):
     kind = "gaussian"
 
-    def __init__(self, setup: Setup, time_limit: int, hidden: Sequence[int] = HIDDEN, extra_inputs: int = 0) -> None:
-        super().__init__(setup, time_limit)
+    def __init__(
+        self, task: Setup | Foreign, time_limit: int, hidden: Sequence[int] = HIDDEN, extra_inputs: int = 0
+    ) -> None:
+        super().__init__(task, time_limit)
         self.hidden, self.input_size = tuple(hidden), self.features.size + extra_inputs
         self.network = Mlp(self.input_size, hidden, 2 * self.steps.size)
         self.network.silence()

@@ -1,16 +1,14 @@
 """The default way to fine-tune: TD3 (Fujimoto et al., 2018), kept close to what has worked so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from demoforge.policies.demos import Demos
-from demoforge.policies.gaussian import GaussianPolicy, squash
+from demoforge.policies.gaussian import squash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.off_policy import OffPolicy, OffPolicyLearner
-from demoforge.policies.practice import Trial
-from demoforge.policies.starts import TaskStarts
+from demoforge.policies.practice import Practice, Trial
 from demoforge.policies.transitions import Batch, Ring, columns
 
 
@@ -21,6 +19,7 @@ class Guided(OffPolicy):
     rate: float = 1e-3
     spread: float = 0.25
     demo_share: float = 0.125
+    demo_failures: bool = False
     success_share: float = 0.375
     success_capacity: int = 20_000
     cloning: float = 3.0
@@ -33,10 +32,10 @@ class Guided(OffPolicy):
 class GuidedTd3(OffPolicyLearner):
     settings: Guided
 
-    def __init__(self, policy: GaussianPolicy, demos: Demos | None, starts: TaskStarts, seed: int, settings: Guided):
-        super().__init__(policy, demos, starts, seed, settings)
-        self.successes = Ring(settings.success_capacity, policy.input_size, self.step_size, self.device)
-        self.good = round((settings.demo_share + settings.success_share) * settings.batch_size)
+    def __init__(self, practice: Practice, settings: Guided) -> None:
+        super().__init__(practice, settings if practice.demos else replace(settings, demo_share=0.0))
+        self.successes = Ring(settings.success_capacity, self.policy.input_size, self.step_size, self.device)
+        self.good = 0
 
     def learn(self, trial: Trial) -> Metrics:
         if trial.success:
@@ -46,8 +45,12 @@ class GuidedTd3(OffPolicyLearner):
     def sample(self) -> Batch:
         settings = self.settings
         own = round(settings.success_share * settings.batch_size * min(len(self.successes) / 2000, 1.0))
-        parts = [self.demos.sample(self.good - own), self.replay.sample(settings.batch_size - self.good)]
-        return columns(torch.cat([self.successes.sample(own), *parts] if own else parts), self.step_size)
+        self.good = (
+            round((settings.demo_share + settings.success_share) * settings.batch_size) if settings.demo_share else own
+        )
+        parts = [self.successes.sample(own)] if own else []
+        parts += [self.demos.sample(self.good - own)] if settings.demo_share else []
+        return columns(torch.cat([*parts, self.replay.sample(settings.batch_size - self.good)]), self.step_size)
 
     def update(self, batch: Batch) -> Metrics:
         settings = self.settings
@@ -71,6 +74,8 @@ class GuidedTd3(OffPolicyLearner):
             mean = self.policy(batch.inputs)[0]
             steps = squash(mean)
             worth = self.critics(batch.inputs, steps).mean()
-            errors = (steps[: self.good] - batch.steps[: self.good]).square().mean()
+            errors = (steps[: self.good] - batch.steps[: self.good]).square().sum() / (
+                max(self.good, 1) * self.step_size
+            )
             metrics["loss"] = self.optimiser.descend(settings.cloning * errors - worth + 1e-3 * mean.square().mean())
         return metrics

@@ -29,7 +29,7 @@ class ImplicitQLearning(OfflineLearner):
     settings: Iql
 
     def __init__(self, demos: Demos, device: torch.device, settings: Iql) -> None:
-        policy = GaussianPolicy(demos.setup, demos.time_limit, settings.hidden).to(device)
+        policy = GaussianPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
         super().__init__(policy, demos.table(policy, settings.horizon, failures=True), settings)
         self.critics = Critics(
             policy.input_size + policy.steps.size, settings.hidden, False, settings.critic_rate, device

@@ -9,7 +9,7 @@ from torch.optim.adam import adam
 
 
 class Mlp(nn.Module):
-    """ReLU layers from (N, inputs) to (N, outputs). With `members`, that many networks run as one: (members, N, outputs)."""
+    """ReLU layers from (N, inputs) to (N, outputs). `members` networks run as one, to (members, N, outputs)."""
 
     def __init__(
         self, inputs: int, hidden: Sequence[int], outputs: int, members: int | None = None, layer_norm: bool = False

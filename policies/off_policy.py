@@ -6,14 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from demoforge.policies.critics import Critics
-from demoforge.policies.demos import Demos
-from demoforge.policies.gaussian import HIDDEN, GaussianPolicy
+from demoforge.policies.gaussian import HIDDEN
 from demoforge.policies.learner import Metrics
 from demoforge.policies.networks import Adam
-from demoforge.policies.practice import OnlineLearner, Trial
-from demoforge.policies.starts import TaskStarts
+from demoforge.policies.practice import OnlineLearner, Practice, Trial
 from demoforge.policies.transitions import Batch, Horizon, Ring, columns
-from demoforge.sim.errors import DemoforgeError
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,8 @@ class OffPolicy:
     """Updates in which only the critics learn, so that their first guesses do not undo a cloned policy."""
     demo_share: float = 0.0
     """Of each batch."""
+    demo_failures: bool = True
+    """Whether the files' failed episodes are among them."""
     temperature: float = 0.003
     """The weight of entropy at the start. It is then tuned."""
     entropy_in_target: bool = True
@@ -45,13 +44,11 @@ class OffPolicy:
 
 
 class OffPolicyLearner(OnlineLearner):
-    def __init__(self, policy: GaussianPolicy, demos: Demos | None, starts: TaskStarts, seed: int, settings: OffPolicy):
-        super().__init__(policy, starts, settings.envs, seed)
-        self.settings, self.step_size = settings, policy.steps.size
+    def __init__(self, practice: Practice, settings: OffPolicy) -> None:
+        super().__init__(practice, settings.envs, settings.horizon.discount)
+        policy, self.settings, self.step_size = self.policy, settings, self.policy.steps.size
         if settings.demo_share:
-            if demos is None:
-                raise DemoforgeError("This method learns from demos. Give --demos, or use --method sac.")
-            self.demos = demos.table(policy, settings.horizon, failures=True, inputs=policy.demo_inputs)
+            self.demos = self.demo_table(settings.horizon, settings.demo_failures)
         policy.set_spread(settings.spread)
         self.replay = Ring(settings.capacity, policy.input_size, self.step_size, self.device)
         width = policy.input_size + self.step_size
@@ -76,10 +73,10 @@ class OffPolicyLearner(OnlineLearner):
 
 
 class Sac(OffPolicyLearner):
-    def __init__(self, policy: GaussianPolicy, demos: Demos | None, starts: TaskStarts, seed: int, settings: OffPolicy):
-        super().__init__(policy, demos, starts, seed, settings)
+    def __init__(self, practice: Practice, settings: OffPolicy) -> None:
+        super().__init__(practice, settings)
         self.log_temperature = nn.Parameter(torch.tensor(settings.temperature, device=self.device).log())
-        self.optimiser = Adam([*policy.parameters(), self.log_temperature], settings.rate)
+        self.optimiser = Adam([*self.policy.parameters(), self.log_temperature], settings.rate)
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from demoforge.policies.demos import Demos, Table
+from demoforge.policies.demos import Demos
 from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.gaussian import HIDDEN, GaussianPolicy, squash
 from demoforge.policies.learner import Learner, Metrics
 from demoforge.policies.networks import Adam
 from demoforge.policies.policy import Policy
-from demoforge.policies.transitions import Batch, Horizon, columns
+from demoforge.policies.transitions import Batch, Horizon, Table, columns
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Cloning(OfflineLearner):
     """Behaviour cloning: the least squared error on the demos' steps."""
 
     def __init__(self, demos: Demos, device: torch.device, settings: Offline, failures: bool = False) -> None:
-        policy = GaussianPolicy(demos.setup, demos.time_limit, settings.hidden).to(device)
+        policy = GaussianPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
         super().__init__(policy, demos.table(policy, Horizon(), failures), settings)
 
     def update(self, rate_share: float) -> Metrics:
@@ -73,7 +73,7 @@ class FlowCloning(OfflineLearner):
     policy: FlowPolicy
 
     def __init__(self, demos: Demos, device: torch.device, settings: Offline) -> None:
-        policy = FlowPolicy(demos.setup, demos.time_limit, settings.hidden).to(device)
+        policy = FlowPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
         super().__init__(policy, demos.table(policy, Horizon()), settings)
 
     def update(self, rate_share: float) -> Metrics:

@@ -6,14 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from demoforge.policies.demos import Demos
 from demoforge.policies.gaussian import GaussianPolicy, log_density, unsquash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.networks import Adam, Mlp
-from demoforge.policies.practice import OnlineLearner, Trial
-from demoforge.policies.starts import TaskStarts
+from demoforge.policies.practice import OnlineLearner, Practice, Trial
 from demoforge.policies.transitions import Batch, Horizon, columns
-from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.jit import kernel
 
 
@@ -64,13 +61,11 @@ def advantages(rewards: np.ndarray, values: np.ndarray, terminated: bool, discou
 class Ppo(OnlineLearner):
     """It learns from whole episodes. One that began before the last update is weighted by the densities it had then."""
 
-    def __init__(self, policy: GaussianPolicy, demos: Demos | None, starts: TaskStarts, seed: int, settings: OnPolicy):
-        super().__init__(policy, starts, settings.envs, seed)
-        self.settings, self._waiting = settings, list[Trial]()
+    def __init__(self, practice: Practice, settings: OnPolicy) -> None:
+        super().__init__(practice, settings.envs, settings.discount)
+        policy, self.settings, self._waiting = self.policy, settings, list[Trial]()
         if settings.pull:
-            if demos is None:
-                raise DemoforgeError("This method learns from demos. Give --demos, or use --method ppo.")
-            self.table = demos.table(policy, Horizon(), inputs=policy.demo_inputs)
+            self.table = self.demo_table(Horizon())
         policy.set_spread(settings.spread)
         self.value = Mlp(policy.input_size, policy.hidden, 1).to(self.device)
         self.value.silence()

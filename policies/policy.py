@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from demoforge.episodes.actor import Actor
 from demoforge.policies.actions import Steps
 from demoforge.policies.features import Features
+from demoforge.policies.foreign import Foreign, PlainFeatures, PlainSteps
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
 from demoforge.sim.scene import get_scene
@@ -23,13 +24,28 @@ class Policy(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, setup: Setup, time_limit: int) -> None:
+    def __init__(self, task: Setup | Foreign, time_limit: int) -> None:
         super().__init__()
-        self.setup, self.time_limit = setup, time_limit
-        self.features, self.steps = Features(get_scene(setup)), Steps(get_scene(setup))
+        self.task, self.time_limit = task, time_limit
+        self.features = Features(get_scene(task)) if isinstance(task, Setup) else PlainFeatures(task)
+        self.steps = Steps(get_scene(task)) if isinstance(task, Setup) else PlainSteps(task)
         self.register_buffer("centre", torch.zeros(self.features.size))
         self.register_buffer("spread", torch.ones(self.features.size))
         self._actor: PolicyActor | None = None
+
+    @property
+    def simulated(self) -> bool:
+        """Whether demoforge can run its task."""
+        return isinstance(self.task, Setup)
+
+    @property
+    def setup(self) -> Setup:
+        if isinstance(self.task, Foreign):
+            raise DemoforgeError(
+                f"This policy learned {self.task.task} from imported {self.task.format} episodes, and demoforge cannot "
+                "simulate that. Run it in its own simulator, with `load_policy(path).act(obs)`."
+            )
+        return self.task
 
     def options(self) -> dict[str, Any]:
         """The constructor's further arguments, as JSON, for the checkpoint."""
@@ -40,9 +56,8 @@ class Policy(nn.Module):
         raise NotImplementedError
 
     def fit_normalisation(self, features: Tensor) -> None:
-        """Features are of order one already. One that hardly varies in a few demos must not be blown up."""
         self.centre.copy_(features.mean(0))
-        self.spread.copy_(features.std(0, correction=0).clamp(min=0.5))
+        self.spread.copy_(features.std(0, correction=0).clamp(min=self.features.least_spread))
 
     def normalise(self, features: Tensor) -> Tensor:
         return (features - self.centre) / self.spread
@@ -52,12 +67,16 @@ class Policy(nn.Module):
 
     def act(self, obs: Observations) -> np.ndarray:
         """The action for one observation, or a batch of them. Call `reset` between episodes."""
-        obs = {key: np.asarray(obs[key], np.float32) for key in self.features.keys if key in obs}
-        single = any(value.ndim == 1 for value in obs.values())
-        obs = {key: np.atleast_2d(value) for key, value in obs.items()}
-        if not all(np.isfinite(value).all() for value in obs.values()):
-            raise DemoforgeError("An observation is NaN or infinite.")
-        slots = np.arange(len(obs.get("eef_pos", ())))
+        sizes = self.features.sizes
+        if missing := [key for key in sizes if key not in obs]:
+            raise DemoforgeError(f"The policy needs the observations {', '.join(missing)}.")
+        obs = {key: np.asarray(obs[key], np.float32) for key in sizes}
+        widest = obs[max(sizes, key=sizes.__getitem__)]
+        single, slots = widest.ndim < 2, np.arange(len(widest) if widest.ndim > 1 else 1)
+        for key, value in obs.items():
+            if value.size != len(slots) * sizes[key] or not np.isfinite(value).all():
+                raise DemoforgeError(f"The observation {key} must be {sizes[key]} finite numbers for each environment.")
+            obs[key] = value.reshape(len(slots), -1)
         if self._actor is None or self._actor.memory.size != len(slots):
             self._actor = PolicyActor(self, len(slots))
             self._actor.start(slots, slots.tolist())

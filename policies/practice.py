@@ -1,19 +1,35 @@
 """A policy that explores, as an actor in the one loop, and the episodes that it gathers for a learner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from demoforge.episodes.episode import Episode
 from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME, rollout
+from demoforge.policies.demos import Demos
 from demoforge.policies.gaussian import GaussianPolicy, log_density, squash
 from demoforge.policies.learner import Learner, Metrics
 from demoforge.policies.policy import PolicyActor
+from demoforge.policies.rewards import Reward
 from demoforge.policies.starts import Start, TaskStarts
+from demoforge.policies.transitions import Horizon, Table
 from demoforge.sim.env import Env
+from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
+from demoforge.sim.scene import get_scene
 from demoforge.sim.seeds import episode_seeds
+
+
+class Practice(NamedTuple):
+    """What an online learner is given."""
+
+    policy: GaussianPolicy
+    demos: Demos | None
+    starts: TaskStarts
+    reward: Reward
+    seed: int
 
 
 class Trial(NamedTuple):
@@ -66,7 +82,7 @@ class Explorer(PolicyActor):
     def gave_up(self) -> dict[int, str]:
         return dict.fromkeys(np.flatnonzero(self._times >= self._limits).tolist(), OUT_OF_TIME)
 
-    def trials(self, seeds: range) -> Iterator[Trial]:
+    def trials(self, seeds: range, pay: Callable[[Episode], np.ndarray]) -> Iterator[Trial]:
         policy = self.policy
         for episode in rollout(Env(policy.setup, self.memory.size), self, seeds, policy.time_limit, self.start_state):
             slot, start = self.running.pop(episode.seed)
@@ -79,7 +95,7 @@ class Explorer(PolicyActor):
                     last = policy.see({key: value[-1:] for key, value in episode.obs.items()})
                     inputs[-1] = policy.inputs(last, self.memory, np.array([slot]))[0].cpu().numpy()
             yield Trial(
-                inputs, raw[:-1], steps[:-1], densities[:-1, 0], episode.rewards, episode.success, episode.terminated
+                inputs, raw[:-1], steps[:-1], densities[:-1, 0], pay(episode), episode.success, episode.terminated
             )
 
 
@@ -88,15 +104,23 @@ class OnlineLearner(Learner):
 
     policy: GaussianPolicy
 
-    def __init__(self, policy: GaussianPolicy, starts: TaskStarts, envs: int, seed: int) -> None:
+    def __init__(self, practice: Practice, envs: int, discount: float) -> None:
         super().__init__()
-        self.policy, self.starts, self.device = policy, starts, policy.centre.device
-        self._explorer, self._seeds = Explorer(policy, envs, starts), episode_seeds("training", seed)
+        self.policy, self._demos, self.starts, reward, seed = practice
+        self.device, scene = self.policy.centre.device, get_scene(self.policy.setup)
+        self._pay = lambda episode: reward(scene, episode, discount)
+        self._explorer, self._seeds = Explorer(self.policy, envs, self.starts), episode_seeds("training", seed)
         self._trials: Iterator[Trial] | None = None
+
+    def demo_table(self, horizon: Horizon, failures: bool = False) -> Table:
+        """The demos as this policy would see them, paid as its practice is."""
+        if self._demos is None:
+            raise DemoforgeError("This method learns from demos. Give --demos, or use --method guided, ppo or sac.")
+        return self._demos.table(self.policy, horizon, failures, self.policy.demo_inputs, self._pay)
 
     def advance(self, progress: float) -> Metrics:
         if self._trials is None:
-            self._trials = self._explorer.trials(self._seeds[self.episodes + self._explorer.memory.size :])
+            self._trials = self._explorer.trials(self._seeds[self.episodes + self._explorer.memory.size :], self._pay)
         trial = next(self._trials)
         self.env_steps, self.episodes = self.env_steps + len(trial.rewards), self.episodes + 1
         return {"practice_success": float(trial.success), **self.learn(trial)}

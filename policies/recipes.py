@@ -17,7 +17,9 @@ from demoforge.policies.off_policy import OffPolicy, Sac
 from demoforge.policies.offline import Cloning, FlowCloning, Offline
 from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
 from demoforge.policies.policy import Policy
+from demoforge.policies.practice import Practice
 from demoforge.policies.residual import ResidualPolicy
+from demoforge.policies.rewards import REWARDS
 from demoforge.policies.starts import STARTS, StartsName
 from demoforge.policies.supervisor import Budget, Run, supervise
 from demoforge.sim.errors import DemoforgeError, unknown
@@ -31,7 +33,7 @@ class Recipe:
     settings: Any
     """The learner's frozen dataclass of hyperparameters."""
     starts: StartsName = "task"
-    """Unless the user chooses."""
+    """Where there are demos, unless the user chooses."""
     residual: bool = False
     """Whether to freeze the given policy and learn a correction, even where it could be trained itself."""
     clone_first: bool = False
@@ -99,6 +101,7 @@ def finetune(
     *,
     setup: Setup | None = None,
     starts: StartsName | None = None,
+    reward: str = "sparse",
     seed: int = 0,
     device: str = "auto",
     output: Path | None = None,
@@ -107,12 +110,14 @@ def finetune(
 ) -> Run:
     """Improve a copy of `policy` by practice, or start from none. The task is the policy's, the demos' or `setup`."""
     recipe, began = find_recipe(FINETUNE, method), budget.clock()
-    if (starts := starts or recipe.starts) not in STARTS:
+    if (starts := starts or (recipe.starts if demos else "task")) not in STARTS:
         raise unknown("starts", starts, STARTS)
+    if reward not in REWARDS:
+        raise unknown("reward", reward, REWARDS)
     torch.manual_seed(seed)
     trained = _starting_policy(recipe, policy, demos, setup, choose_device(device))
     where = STARTS[starts](get_scene(trained.setup), trained.time_limit, demos)
-    learner = recipe.learner(trained, demos, where, seed, recipe.settings)
+    learner = recipe.learner(Practice(trained, demos, where, REWARDS[reward], seed), recipe.settings)
     return supervise(learner, budget, 20, seed, output, resume, watch, began)
 
 
@@ -123,7 +128,7 @@ def _starting_policy(
     if policy and setup and (difference := policy.setup.difference(setup)):
         raise DemoforgeError(f"The policy was trained with another {difference}.")
     if demos and (wanted := policy.setup if policy else setup):
-        demos.require_setup(wanted, "the policy" if policy else "the task")
+        demos.require(wanted, "the policy" if policy else "the task")
     if policy:
         policy = copy.deepcopy(policy).to(device)
     elif demos and recipe.clone_first:
@@ -132,7 +137,7 @@ def _starting_policy(
             cloning.advance(update / FIRST_CLONING.updates)
         policy = cloning.policy
     elif demos:
-        policy = GaussianPolicy(demos.setup, demos.time_limit).to(device)
+        policy = GaussianPolicy(demos.task(), demos.time_limit).to(device)
     elif setup:
         policy = GaussianPolicy(setup, round(SHORTEST_LIMIT * setup.control_hz)).to(device)
     else:

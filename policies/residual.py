@@ -17,7 +17,7 @@ class ResidualPolicy(GaussianPolicy):
     kind = "residual"
 
     def __init__(self, base: Policy, hidden: Sequence[int] = HIDDEN) -> None:
-        super().__init__(base.setup, base.time_limit, hidden, extra_inputs=base.steps.size)
+        super().__init__(base.task, base.time_limit, hidden, extra_inputs=base.steps.size)
         self.to(base.centre.device)
         self.base = base.requires_grad_(False)
         self.centre.copy_(base.centre)

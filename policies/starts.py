@@ -49,7 +49,7 @@ class DemoStarts(TaskStarts):
         self.paths: list[np.ndarray] = []
         count = 0
         for index in range(len(demos.paths)):
-            for episode in demos.episodes(index, states=True):
+            for episode, _ in demos.episodes(index, states=True, keys=()):
                 if episode.states is not None:
                     self.paths.append(episode.states[:-1])
                 if (count := count + len(episode)) > MOST_STATES * (index + 1) / len(demos.paths):

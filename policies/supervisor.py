@@ -75,6 +75,7 @@ def supervise(
 ) -> Run:
     """Validate at the start and `checks` times on the way, writing each new best policy to `output`.
 
+    A policy for imported episodes cannot be validated, so the last is kept.
     `resume` is a file, and the job that it belongs to. `watch` is called several times a second.
     """
     began = budget.clock() if began is None else began
@@ -92,7 +93,7 @@ def supervise(
         sums.clear()
         if not all(map(math.isfinite, metrics.values())):
             raise DemoforgeError("Training diverged. The best policy so far is kept. Try another --seed.")
-        score = Score.of(play(learner.policy, seeds[:FIRST_LOOK]))
+        score = Score.of(play(learner.policy, seeds[:FIRST_LOOK])) if run.policy.simulated else Score()
         leader = run.curve[run.best].score if run.curve else None
         if score.successes and (leader is None or score.interval[1] >= leader.rate):
             score += Score.of(play(learner.policy, seeds[FIRST_LOOK:FULL_LOOK]))

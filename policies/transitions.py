@@ -1,9 +1,12 @@
 """The one tensor store of episodes: a table with a row for each step, so that a batch is a single gather."""
 
+import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import platformdirs
 import torch
 from torch import Tensor, nn
 
@@ -59,6 +62,37 @@ def _sums(rewards: np.ndarray, terminated: bool, discount: float, lookahead: int
 def columns(rows: Tensor, step_size: int) -> Batch:
     input_size = (rows.shape[1] - step_size - 4) // 2
     return Batch(*rows.split_with_sizes([input_size, step_size, input_size, 1, 1, 1, 1], 1))
+
+
+class Table:
+    """Rows from several sources, sampled by weight. They live in a mapped file, and so may be larger than memory."""
+
+    def __init__(self, sources: Sequence[Iterable[np.ndarray]], weights: Sequence[float], device: torch.device) -> None:
+        # The system's temporary folder is often held in memory, and the cache folder is not.
+        with tempfile.TemporaryFile(dir=platformdirs.user_cache_dir("demoforge", ensure_exists=True)) as file:
+            sizes = np.zeros(len(sources), np.int64)
+            for index, source in enumerate(sources):
+                for rows in source:
+                    file.write(rows.data)
+                    sizes[index], width = sizes[index] + len(rows), rows.shape[1]
+            file.flush()
+            self.rows = torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(int(sizes.sum()), width)))
+        self.device, self._even = device, len(set(weights)) == 1
+        self._sizes, self._starts = torch.from_numpy(sizes), torch.from_numpy(sizes.cumsum() - sizes)
+        self._shares = torch.from_numpy(sizes * np.array(weights, float))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def draw(self, count: int) -> Tensor:
+        """The numbers of `count` random rows."""
+        if self._even:
+            return torch.randint(len(self.rows), (count,))
+        source = torch.multinomial(self._shares, count, replacement=True)
+        return self._starts[source] + torch.randint(2**62, (count,)) % self._sizes[source]
+
+    def sample(self, count: int) -> Tensor:
+        return self.rows.index_select(0, self.draw(count)).to(self.device)
 
 
 class Ring(nn.Module):
