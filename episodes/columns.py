@@ -1,12 +1,14 @@
 """What an episode must be like to be stored, and to share a file with others."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import msgspec
 import numpy as np
 
 from demoforge.episodes.episode import ACTORS, Episode, Label
+from demoforge.episodes.hdf5 import LARGEST
 from demoforge.sim.errors import DemoforgeError, unknown
 
 Number = Literal[
@@ -26,6 +28,10 @@ class Column(msgspec.Struct, frozen=True):
     def is_image(self) -> bool:
         """Whether a step has two axes or more, as a picture, a depth map or a point cloud has."""
         return len(self.shape) > 1
+
+    @property
+    def is_color(self) -> bool:
+        return self.dtype == "uint8" and self.shape[2:] == (3,)
 
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)}"
@@ -65,11 +71,13 @@ def check_label(label: str) -> None:
         raise unknown("label", label, [name or '""' for name in get_args(Label)])
 
 
-def check_episode(episode: Episode, action_dim: int) -> Columns:
-    """An episode's columns, or an error if it is not fit to be stored."""
+def check_episode(episode: Episode, action_dim: int, blame: Callable[[str], Exception] | None = None) -> Columns:
+    """An episode's columns, or an error if it is unfit to be stored. `blame` makes that from words like "is empty"."""
     steps = len(episode)
 
-    def refuse(problem: str) -> DemoforgeError:
+    def refuse(problem: str) -> Exception:
+        if blame:
+            return blame(problem)
         return DemoforgeError(f"The episode with seed {episode.seed} {problem}. Nothing was stored.")
 
     def column(what: str, values: np.ndarray, rows: int) -> Column:
@@ -77,6 +85,8 @@ def check_episode(episode: Episode, action_dim: int) -> Columns:
             raise refuse(f"has {values.dtype} in its {what}, where plain numbers belong")
         if values.shape[:1] != (rows,) or not values.size:
             raise refuse(f"is ragged: its {what} should have {rows} rows, but the shape is {values.shape}")
+        if values.nbytes > LARGEST:
+            raise refuse(f"has over {LARGEST:,} bytes in its {what}")
         if not is_finite(values):
             raise refuse(f"has NaN or infinity in its {what}")
         return Column(NUMBERS[values.dtype], values.shape[1:])

@@ -26,6 +26,8 @@ BEST_COMPRESSION = 1100
 """Deflate cannot do better than 1,032 to 1."""
 SMALL = 2**20
 """Bytes that any dataset may claim."""
+LARGEST = 2**33
+"""Bytes that no dataset may claim more than."""
 COMPACT_BYTES = 30_000
 """Arrays up to this size are kept inside their headers, which HDF5 writes a third faster."""
 CHUNK_BYTES = 2**14
@@ -38,16 +40,24 @@ class Damaged(Exception):
     """Part of a file is not as the format says. `blaming` adds which file."""
 
 
+CONTENT_ERRORS = (Damaged, OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
+"""h5py maps HDF5's errors to all of these types."""
+
+
+def cause_of(error: Exception) -> str:
+    """The words for one of those. A failure of the system, and not of the content, is raised again."""
+    if isinstance(error, OSError) and error.errno:
+        raise error
+    return str(error.args[0] if isinstance(error, KeyError) else error).rstrip(".")
+
+
 @contextlib.contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Word whatever goes wrong with a file's content. h5py maps HDF5's errors to all of these types."""
+def blaming(path: Path, errors: tuple[type[Exception], ...] = CONTENT_ERRORS) -> Iterator[None]:
+    """Word whatever goes wrong with a file's content."""
     try:
         yield
-    except (Damaged, OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        cause = str(error.args[0] if isinstance(error, KeyError) else error).rstrip(".")
-        raise DemoforgeError(f"{path} is damaged: {cause}. Restore it from a copy.") from error
+    except errors as error:
+        raise DemoforgeError(f"{path} is damaged: {cause_of(error)}. Restore it from a copy.") from error
 
 
 class Source(h5py.File):
@@ -172,7 +182,13 @@ class Group:
         stored = min(dataset.get_storage_size(), self.source.size)
         if claimed > max(SMALL, stored * (BEST_COMPRESSION if filters else 1)):
             raise Damaged(f"{self.name}/{name} claims {claimed:,} bytes but holds {stored:,}")
+        if claimed > LARGEST:
+            raise Damaged(f"{self.name}/{name} claims {claimed:,} bytes, and one array may have {LARGEST:,}")
         return h5py.Dataset(dataset)
+
+    def texts(self, name: str) -> list[str]:
+        dataset = self.dataset(name)
+        return list(dataset.asstr()[...]) if dataset.size else []
 
     def array(self, name: str) -> np.ndarray:
         dataset = self.dataset(name)

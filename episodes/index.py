@@ -136,7 +136,7 @@ def read_masks(root: Group, summaries: Iterable[Summary]) -> dict[str, list[str]
     if "mask" not in root:
         return {}
     masks = root.group("mask")
-    listed = {mask: masks.dataset(mask).asstr()[...].tolist() for mask in masks.names() if mask != "success"}
+    listed = {mask: masks.texts(mask) for mask in masks.names() if mask != "success"}
     held = {each.name for each in summaries} if listed else set()
     return {mask: [name for name in names if name in held] for mask, names in listed.items()}
 

@@ -6,6 +6,7 @@ import platform
 import sys
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -54,7 +55,7 @@ def _installed(package: str) -> str:
         return "unknown"
 
 
-def env_args(header: Header) -> dict[str, object]:
+def env_args(header: Header) -> dict[str, Any]:
     """The environment in robomimic's terms, and in ours."""
     if isinstance(header, Origin):
         described = {"env_name": header.task, "type": GYM_TYPE, "env_kwargs": {}} | header.env_args
@@ -99,7 +100,7 @@ def simulated(header: Header, path: Path) -> Setup:
     if isinstance(header, Origin):
         raise DemoforgeError(
             f"{path} was imported from {header.format}, and this needs demoforge's own simulator, which does not have "
-            f"that tool's scene, robot and controller for {header.task}. You can train on the file, edit it and "
+            f"that tool's scene, robot and controller for {header.task}. You can train on the file, filter it and "
             "export it; to run a policy, use the tool that it came from."
         )
     return header
@@ -162,6 +163,14 @@ def write_episode(data: Group, name: str, episode: Episode, columns: Columns, ve
 
 def read_details(group: Group) -> Details:
     return msgspec.json.decode(hdf5.read_text(group.id, "details"), type=Details)
+
+
+def verify(group: Group, summary: Summary) -> None:
+    """Check the parts of an episode that only other tools read."""
+    for name, listed in (("num_samples", summary.steps), ("success", summary.success), ("seed", summary.seed)):
+        if (given := group.attrs.get(name)) != listed:
+            raise Damaged(f"{group.name} has {name} {given}, where the index has {listed}")
+    group.exactly("dones", np.dtype(np.uint8), (summary.steps,))
 
 
 def read_images(group: Group, key: str, column: Column, steps: int, rows: range) -> np.ndarray:

@@ -53,7 +53,7 @@ class EpisodeFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         check_path(self.path)
-        self._target, self._process, self._lock = self.path.resolve(), os.getpid(), threading.Lock()
+        self._target, self.process, self._lock = self.path.resolve(), os.getpid(), threading.Lock()
         self._hdf5: hdf5.Source | None = None
         try:
             self._file = io.FileIO(self.path)
@@ -120,7 +120,7 @@ class EpisodeFile:
 
         `keys` chooses among the observations. Without `images`, those of two axes or more a step are left out.
         """
-        summary, columns = self._summaries[index], self._columns(keys or ())
+        summary, columns = self._summaries[index], self.columns_with(keys or ())
         chosen = [key for key in (columns.obs if keys is None else keys) if images or not columns.obs[key].is_image]
         return self._steadily(
             lambda root: layout.read_episode(self._group(root, summary), summary, columns, chosen, states, extras)
@@ -128,7 +128,7 @@ class EpisodeFile:
 
     def images(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         """`file[index].obs[key][start:stop]` for an image observation, at the cost of those rows alone."""
-        summary, column = self._summaries[index], self._columns([key]).obs[key]
+        summary, column = self._summaries[index], self.columns_with([key]).obs[key]
         if not column.is_image or not (rows := range(summary.steps + 1)[start:stop]):
             raise DemoforgeError(f"{summary.name} of {self.path} has no images in rows {start} to {stop} of {key}.")
         return self._steadily(
@@ -139,7 +139,19 @@ class EpisodeFile:
         """The named lists of episodes, such as `train` and `valid`."""
         return self._steadily(lambda root: read_masks(root, self._summaries))
 
-    def _columns(self, keys: Collection[str]) -> Columns:
+    def verify(self, index: int) -> None:
+        """Raise if the parts of an episode that only other tools read are damaged."""
+        summary = self._summaries[index]
+        self._steadily(lambda root: layout.verify(self._group(root, summary), summary))
+
+    def simulated(self) -> Setup:
+        """The setup, for work that needs each episode's states and actions too."""
+        if self.setup and self.columns and not (self.columns.states and self.columns.actions):
+            raise DemoforgeError(f"The episodes of {self.path} lack states or actions, so they cannot be simulated.")
+        return self.setup
+
+    def columns_with(self, keys: Collection[str]) -> Columns:
+        """The columns, once they are known to include these observations."""
         if self.columns is None:
             raise DemoforgeError(f"{self.path} is damaged: its list of columns is missing. Restore it from a copy.")
         if missing := [key for key in keys if key not in self.columns.obs]:
@@ -165,10 +177,10 @@ class EpisodeFile:
         with self._lock:
             if self._file.closed:
                 raise ValueError(f"{self.path} has been closed.")
-            if self._process != os.getpid():  # A forked worker would share its position in the file with its parent.
+            if self.process != os.getpid():  # A forked worker would share its position in the file with its parent.
                 self._drop()
                 self._file.close()
-                self._process, self._file = os.getpid(), io.FileIO(self._target)
+                self.process, self._file = os.getpid(), io.FileIO(self._target)
             while time.monotonic() < deadline:
                 try:
                     with hdf5.blaming(self.path):

@@ -1,7 +1,7 @@
 """A new episode file made from others, all or nothing, in memory that does not grow with them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -80,11 +80,11 @@ def rewriting(
     sources: Sequence[Path | EpisodeFile],
     output: Path,
     overwrite: bool = False,
-    header: Callable[[EpisodeFile], Header] = lambda file: file.header,
+    header: Header | None = None,
 ) -> Iterator[Rewrite]:
     """Make `output` from what the block puts into it. With `overwrite`, it may be one of the source paths.
 
-    `header` gives the new file's setup from the first source. For example:
+    `header` is the new file's setup, if that is not the sources'. For example:
 
     with rewriting([path], output) as rewrite:
         for index, episode in enumerate(rewrite.source):
@@ -98,6 +98,6 @@ def rewriting(
                 how = files[0].columns.difference(file.columns)
             if how:
                 raise DemoforgeError(f"{files[0].path} does not go with {file.path}. They differ in the {how}.")
-        rewrite = Rewrite(stack.enter_context(EpisodeWriter(draft, header(files[0]))), files)
+        rewrite = Rewrite(stack.enter_context(EpisodeWriter(draft, header or files[0].header)), files)
         yield rewrite
         rewrite.inherit()

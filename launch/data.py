@@ -1,15 +1,18 @@
-"""`demoforge data`: looking into episode files, and editing them."""
+"""`demoforge data`: looking into an episode file, and the edits that are made in place."""
 
 import statistics
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
 from demoforge.launch.command import Report
 from demoforge.sim.errors import DemoforgeError
+
+if TYPE_CHECKING:
+    from demoforge.episodes.store import EpisodeFile, EpisodeWriter
 
 Names = Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="EPISODE ...")]
 
@@ -24,50 +27,11 @@ class Info:
     """Also list each episode, with its name."""
 
     def run(self) -> Report:
-        from demoforge.episodes.origin import Origin, task_name
         from demoforge.episodes.store import EpisodeFile
 
         with EpisodeFile(self.file) as file:
-            header, summaries, masks = file.header, file.summaries(), file.masks()
-            observations = {key: list(each.shape) for key, each in file.columns.obs.items()} if file.columns else {}
-        steps, successes = [each.steps for each in summaries], sum(each.success for each in summaries)
-        sources, labels = Counter(each.source for each in summaries), Counter(e.label for e in summaries if e.label)
-        lengths = {"min": min(steps), "median": statistics.median(steps), "max": max(steps)} if steps else None
-        values: dict[str, object] = {
-            "episodes": len(steps),
-            "steps": sum(steps),
-            "action_dim": header.action_dim,
-            "successes": successes,
-            "lengths": lengths,
-            "sources": dict(sources),
-            "labels": dict(labels),
-            "masks": {mask: len(names) for mask, names in masks.items()},
-            "observations": observations,
-            "task": task_name(header),
-            "control_hz": header.control_hz,
-        }
-        rate, outcome = header.control_hz, f"of which {successes:,} succeeded"
-        actions = f"{header.action_dim} numbers" + (f" at {rate:g} Hz" if rate else "") if header.action_dim else "none"
-        if isinstance(header, Origin):
-            values |= {"imported": header.format, "robot": None, "engine": None, "action_mode": None}
-            task = f"{header.task}, imported from {header.format}"
-            outcome = outcome if header.states_success else "taken as successes, since the source does not say"
-        else:
-            values |= {"imported": None, "robot": header.robot.name, "engine": header.engine}
-            values["action_mode"], actions = header.action_mode, f"{header.action_mode}, {actions}"
-            task = f"{header.task.name}, by the {header.robot.name} in {header.engine}"
-        rows = {
-            "task": task,
-            "actions": actions,
-            "observed": ", ".join(f"{key} {shape}" for key, shape in observations.items()),
-            "episodes": f"{len(steps):,}, {outcome}",
-            "steps": f"{sum(steps):,}" + (f" ({sum(steps) / rate / 60:,.1f} minutes)" if rate else ""),
-            "lengths": lengths and "{min:,} to {max:,} steps, median {median:g}".format(**lengths),
-            "sources": _counted(sources),
-            "labels": _counted(labels),
-            "masks": ", ".join(f"{len(names):,} {mask}" for mask, names in masks.items()),
-        }
-        lines = [f"{title:<10}{text}" for title, text in rows.items() if text]
+            summaries, (values, rows) = file.summaries(), describe(file)
+        lines = [f"{title:<10}{text}" for title, text in rows.items()]
         if self.list:
             values["list"] = [each._asdict() for each in summaries]
             lines += ["", f"{'name':<13}{'steps':>6}  {'result':<9}{'label':<7}{'seed':<21}source"]
@@ -90,11 +54,13 @@ class Label:
     """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
 
     def run(self) -> Report:
-        from demoforge.episodes.store import set_labels
+        from demoforge.episodes.store import EpisodeWriter
 
         names = _names(self.episodes)
-        set_labels(self.file, dict.fromkeys(names, "" if self.label == "none" else self.label))
-        return Report({"labelled": names, "label": self.label}, f"Labelled {self.label}: {', '.join(names)}.")
+        with EpisodeWriter(self.file) as writer:
+            writer.set_labels(dict.fromkeys(names, "" if self.label == "none" else self.label))
+            values = _totals(writer) | {"labelled": names, "label": self.label}
+        return Report(values, f"Labelled {self.label}: {', '.join(names)}.")
 
 
 @dataclass(frozen=True)
@@ -112,8 +78,59 @@ class Delete:
         names = _names(self.episodes)
         with EpisodeWriter(self.file) as writer:
             writer.delete_episodes(names)
-            left = len(writer.summaries())
-        return Report({"deleted": names, "episodes": left}, f"Deleted {', '.join(names)}. Episodes left: {left:,}.")
+            values = _totals(writer) | {"deleted": names}
+        return Report(values, f"Deleted {', '.join(names)}. Episodes left: {values['episodes']:,}.")
+
+
+def describe(file: "EpisodeFile") -> tuple[dict[str, Any], dict[str, str]]:
+    """What a file holds, as values and as rows of words."""
+    from demoforge.episodes.origin import Origin, task_name
+
+    header, summaries, masks = file.header, file.summaries(), file.masks()
+    observations = {key: list(each.shape) for key, each in file.columns.obs.items()} if file.columns else {}
+    steps, successes = [each.steps for each in summaries], sum(each.success for each in summaries)
+    sources, labels = Counter(each.source for each in summaries), Counter(e.label for e in summaries if e.label)
+    lengths = {"min": min(steps), "median": statistics.median(steps), "max": max(steps)} if steps else None
+    values: dict[str, Any] = {
+        "episodes": len(steps),
+        "steps": sum(steps),
+        "action_dim": header.action_dim,
+        "successes": successes,
+        "lengths": lengths,
+        "sources": dict(sources),
+        "labels": dict(labels),
+        "masks": {mask: len(names) for mask, names in masks.items()},
+        "observations": observations,
+        "task": task_name(header),
+        "control_hz": header.control_hz,
+    }
+    rate, outcome = header.control_hz, f"of which {successes:,} succeeded"
+    actions = f"{header.action_dim} numbers" + (f" at {rate:g} Hz" if rate else "") if header.action_dim else "none"
+    if isinstance(header, Origin):
+        values |= {"imported": header.format, "robot": None, "engine": None, "action_mode": None}
+        task = f"{header.task}, imported from {header.format}"
+        outcome = outcome if header.states_success else "taken as successes, since the source does not say"
+    else:
+        values |= {"imported": None, "robot": header.robot.name, "engine": header.engine}
+        values["action_mode"], actions = header.action_mode, f"{header.action_mode}, {actions}"
+        task = f"{header.task.name}, by the {header.robot.name} in {header.engine}"
+    rows = {
+        "task": task,
+        "actions": actions,
+        "observed": ", ".join(f"{key} {shape}" for key, shape in observations.items()),
+        "episodes": f"{len(steps):,}, {outcome}",
+        "steps": f"{sum(steps):,}" + (f" ({sum(steps) / rate / 60:,.1f} minutes)" if rate else ""),
+        "lengths": lengths and "{min:,} to {max:,} steps, median {median:g}".format(**lengths),
+        "sources": _counted(sources),
+        "labels": _counted(labels),
+        "masks": ", ".join(f"{len(names):,} {mask}" for mask, names in masks.items()),
+    }
+    return values, {title: text for title, text in rows.items() if text}
+
+
+def _totals(writer: "EpisodeWriter") -> dict[str, Any]:
+    steps = [each.steps for each in writer.summaries()]
+    return {"episodes": len(steps), "steps": sum(steps), "action_dim": writer.header.action_dim}
 
 
 def _names(words: tuple[str, ...]) -> list[str]:

@@ -31,7 +31,7 @@ def test_info_counts_what_a_live_writer_has_saved(cli, path):
 def test_label_and_delete(cli, path):
     assert cli("data", "label", path, "bad", "demo_0", "2")["labelled"] == ["demo_0", "demo_2"]
     cli("data", "label", path, "none", "0")
-    assert cli("data", "delete", path, "1") == {"deleted": ["demo_1"], "episodes": 2}
+    assert cli("data", "delete", path, "1") == {"deleted": ["demo_1"], "episodes": 2, "steps": 102, "action_dim": 7}
     listed = cli("data", "info", path, "--list")["list"]
     assert [(each["name"], each["label"]) for each in listed] == [("demo_0", ""), ("demo_2", "bad")]
     cli("data", "delete", path, "0", "2")

@@ -1,0 +1,1 @@
+"""Checking, choosing, trimming and converting the episodes of a file, and reporting on them."""

@@ -1,0 +1,1 @@
+"""Other tools' formats: importing from them, and exporting to them."""
