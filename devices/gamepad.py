@@ -11,6 +11,7 @@ from demoforge.devices.command import ZERO, ArmCommand, Command, Device, View
 from demoforge.devices.mapping import MOVES, TURNS, axes, steer
 from demoforge.devices.names import BUTTONS, STICKS, TRIGGERS, WAYS, control_label
 
+AXES = {f"{stick}_{axis}": pair[index] for stick, pair in STICKS.items() for index, axis in enumerate("xy")} | TRIGGERS
 FULL = 32767
 PRESS, RELEASE = 0.5, 0.3
 """An analogue control counts as down past the first share of its travel, and stays down until below the second."""
@@ -41,8 +42,12 @@ def shape(x: float, y: float, settings: Settings) -> tuple[float, float]:
     travel = math.hypot(x, y)
     if travel <= settings.dead_zone:
         return 0.0, 0.0
-    gain = ((min(travel, 1.0) - settings.dead_zone) / (1 - settings.dead_zone)) ** settings.curve / travel
+    gain = _past_dead_zone(travel, settings) ** settings.curve / travel
     return x * gain * (abs(x) > CROSS_TALK * abs(y)), y * gain * (abs(y) > CROSS_TALK * abs(x))
+
+
+def _past_dead_zone(travel: float, settings: Settings) -> float:
+    return max(min(travel, 1.0) - settings.dead_zone, 0.0) / (1 - settings.dead_zone)
 
 
 class Gamepad(Device):
@@ -52,6 +57,7 @@ class Gamepad(Device):
 
     def __init__(self, bindings: Bindings) -> None:
         self.settings, self.controls = bindings.settings, bindings.gamepad
+        self._actions = {name: action for action, names in self.controls.items() for name in names}
         pygame.joystick.init()
         controller.init()
         self._pad: controller.Controller | None = None
@@ -80,7 +86,7 @@ class Gamepad(Device):
         return ("Hold " if action == "leave" else "") + control_label(names[0]) if names else ""
 
     def handle(self, event: pygame.Event) -> None:
-        if event.type in (pygame.CONTROLLERDEVICEADDED, pygame.CONTROLLERDEVICEREMOVED) and not self.attached:
+        if not self.attached and event.type in (pygame.JOYDEVICEADDED, pygame.JOYDEVICEREMOVED):
             self._connect()
         elif event.type == pygame.CONTROLLERBUTTONDOWN and event.instance_id == self._instance:
             self._tapped.add(event.button)
@@ -92,11 +98,8 @@ class Gamepad(Device):
 
     def raw(self) -> dict[str, float]:
         """Each stick's two axes and each trigger, as the hardware gives them, from -1 to 1."""
-        named = {
-            f"{stick}_{axis}": code for stick, pair in STICKS.items() for axis, code in zip("xy", pair, strict=True)
-        }
         pad = self._pad if self.attached else None
-        return {name: pad.get_axis(code) / FULL if pad else 0.0 for name, code in (named | TRIGGERS).items()}
+        return {name: pad.get_axis(code) / FULL if pad else 0.0 for name, code in AXES.items()}
 
     def levels(self) -> dict[str, float]:
         """How far each control is pushed, from 0 to 1."""
@@ -104,7 +107,7 @@ class Gamepad(Device):
             return {}
         raw = self.raw()
         levels = {name: float(self._pad.get_button(code) or code in self._tapped) for name, code in BUTTONS.items()}
-        levels |= {name: shape(raw[name], 0.0, self.settings._replace(curve=1.0))[0] for name in TRIGGERS}
+        levels |= {name: _past_dead_zone(raw[name], self.settings) for name in TRIGGERS}
         for stick in STICKS:
             x, y = shape(raw[f"{stick}_x"], raw[f"{stick}_y"], self.settings)
             levels |= {f"{stick}_{way}": max(value, 0.0) for way, value in zip(WAYS, (-x, x, -y, y), strict=True)}
@@ -115,7 +118,10 @@ class Gamepad(Device):
         if not pushed:
             self._ages = {}
             return Command(trouble=UNPLUGGED)
-        levels = {action: max(map(pushed.__getitem__, names), default=0.0) for action, names in self.controls.items()}
+        levels: dict[str, float] = {}
+        for name, action in self._actions.items():
+            if pushed[name] > levels.get(action, 0.0):
+                levels[action] = pushed[name]
         self._ages = {
             action: before.get(action, -seconds) + seconds
             for action, level in levels.items()

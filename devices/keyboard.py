@@ -62,6 +62,8 @@ class Keyboard(Device):
             self._focused, self._down, self._tapped = False, set(), set()
 
     def poll(self, view: View, seconds: float) -> Command:
+        if self._focused and not self.down and not any(self._strokes.values()):
+            return Command()
         held, pressed = self._named(self.down), self._named(self._tapped)
         self._ages = {action: 0.0 if action in pressed else self._ages.get(action, 0.0) + seconds for action in held}
         levels = {

@@ -28,6 +28,8 @@ def axes(levels: Mapping[str, float], pairs: tuple[tuple[str, str], ...]) -> Vec
 
 def steer(levels: Mapping[str, float], camera: Camera, settings: Settings, precise: bool) -> ArmCommand:
     """`levels` are from 0 to 1."""
+    if not levels:
+        return ArmCommand()
     share = settings.precision if precise else 1.0
     return ArmCommand(
         velocity=from_viewer(camera, scale(axes(levels, MOVES), settings.speed * share)),

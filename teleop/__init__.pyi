@@ -1,9 +1,9 @@
 from .app import record as record
-from .app import watch as watch
 from .picker import Choice as Choice
 from .picker import pick as pick
 from .saver import Saver as Saver
 from .saver import unused_seeds as unused_seeds
 from .session import Session as Session
 from .viewer import review as review
+from .watching import watch as watch
 from .window import Window as Window

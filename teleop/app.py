@@ -1,24 +1,22 @@
 """The recording screen: a session, a device and a window, frame after frame."""
 
-import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from demoforge.devices import Command, Device, Keyboard, load_bindings
-from demoforge.episodes.actor import Actor
-from demoforge.episodes.episode import Episode
-from demoforge.episodes.loop import DIVERGED
-from demoforge.episodes.store import EpisodeWriter
+from demoforge.devices import Command, Device
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
 from demoforge.teleop import hud, widgets
 from demoforge.teleop.saver import Saver
-from demoforge.teleop.session import Session
 from demoforge.teleop.stage import Stage
 from demoforge.teleop.window import Frame, Window
 
+if TYPE_CHECKING:  # The physics engine is imported only after the first frame is on screen.
+    from demoforge.teleop.session import Session
+
 
 class Recording:
-    def __init__(self, stage: Stage, session: Session, device: Device, saver: Saver | None) -> None:
+    def __init__(self, stage: Stage, session: "Session", device: Device, saver: Saver | None) -> None:
         self.stage, self.session, self.device, self.saver = stage, session, device, saver
         self.command = Command()
         self._controls = hud.Controls(device, session.helper is not None)
@@ -65,8 +63,8 @@ class Recording:
 
 
 def record(
-    window: Window, setup: Setup, device: Device, begin: Callable[[], Session], saver: Saver | None, seed: int = 0
-) -> Session | None:
+    window: Window, setup: Setup, device: Device, begin: Callable[[], "Session"], saver: Saver | None, seed: int = 0
+) -> "Session | None":
     """Run the session that `begin` makes. That may take long, and meanwhile the window shows the start for `seed`.
 
     Returns the session as it ended, or None if the user left before it began.
@@ -77,28 +75,3 @@ def record(
         if session := window.meanwhile(begin, stage.draw):
             Recording(stage, session, device, saver).run()
     return session
-
-
-def watch(
-    setup: Setup, actor: Actor, seeds: Iterable[int], max_steps: int, writer: EpisodeWriter | None = None
-) -> list[Episode]:
-    """Show an actor's episodes in real time, one for each seed, until the user leaves. The user can step in.
-
-    Returns the episodes that came to an end, failures too. They also go to `writer` as they end.
-    """
-    episodes: list[Episode] = []
-    with Window() as window, Keyboard(load_bindings()) as device, contextlib.ExitStack() as stack:
-        saver = stack.enter_context(Saver(writer)) if writer else None
-
-        def keep(episode: Episode) -> None:
-            episodes.append(episode)
-            if saver and episode.failure != DIVERGED:
-                saver.add(episode)
-
-        def begin() -> Session:
-            return Session(
-                setup, seeds, keep, device.name, helper=actor, autopilot=True, max_steps=max_steps, keep_failures=True
-            )
-
-        record(window, setup, device, begin, saver)
-    return episodes

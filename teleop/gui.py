@@ -8,7 +8,7 @@ from imgui_bundle import imgui, implot
 
 FONTS = Path(imgui_bundle.__file__).parent / "assets" / "fonts"
 FONT_SIZE = 16.0
-LASTING_EVENTS = (pygame.WINDOWFOCUSGAINED, pygame.WINDOWFOCUSLOST, pygame.CONTROLLERDEVICEADDED)
+LASTING_EVENTS = (pygame.WINDOWFOCUSGAINED, pygame.WINDOWFOCUSLOST, pygame.JOYDEVICEADDED)
 """Those whose effect lasts, so that the next screen must hear of them too."""
 
 _KEYS = {getattr(pygame, f"K_{letter}"): getattr(imgui.Key, letter) for letter in "acvxyz"} | {

@@ -1,5 +1,7 @@
 """What the recording screen says: the goal, the status, the count and the controls."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from demoforge.devices.command import Device
@@ -7,8 +9,10 @@ from demoforge.sim.predicates import HAND_EMPTY
 from demoforge.sim.scene import Scene
 from demoforge.teleop import widgets as w
 from demoforge.teleop.saver import Saver
-from demoforge.teleop.session import Session
 from demoforge.teleop.stage import INSET
+
+if TYPE_CHECKING:
+    from demoforge.teleop.session import Session
 
 NOTICE_SECONDS = 4.0
 COUNT_HEIGHT = 62
@@ -58,7 +62,7 @@ def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> None:
         w.text(left + 38, y, fact, w.GREEN if true else w.GREY)
 
 
-def status(session: Session, device: Device, held: frozenset[str], saving: bool) -> None:
+def status(session: "Session", device: Device, held: frozenset[str], saving: bool) -> None:
     take = session.take
     clock = f"{take.steps / session.scene.setup.control_hz:.1f} s"
     if session.phase == "solved":
@@ -92,7 +96,7 @@ def status(session: Session, device: Device, held: frozenset[str], saving: bool)
         w.pill(w.screen()[1] - 50, words, size=16)
 
 
-def count(session: Session, saver: Saver | None) -> None:
+def count(session: "Session", saver: Saver | None) -> None:
     """Only what is safely on disk is shown as saved."""
     left = w.screen()[0] - INSET[0] - w.MARGIN - 2
     w.box(left, w.MARGIN, INSET[0] + 4, COUNT_HEIGHT)

@@ -1,13 +1,16 @@
 """From an operator's commands, which come once a frame, to one arm's action for each control step."""
 
+import math
+
 import numpy as np
 
 from demoforge.devices.command import ArmCommand
 from demoforge.sim.control import move_tool
-from demoforge.sim.kinematics import ROTATION_WEIGHT, tool_pose
+from demoforge.sim.kinematics import ROTATION_WEIGHT, jacobian, tool_pose
 from demoforge.sim.poses import (
     Pose,
     add,
+    clamp,
     cross,
     from_rotvec,
     multiply,
@@ -26,8 +29,11 @@ MOST_OWED = 0.3
 """Metres of dragging that the arm may be behind by."""
 LEVEL_SPEED = 0.6
 """Radians a second at which the tool swings to point straight down."""
+WRIST_MARGIN = 0.15
+"""In radians."""
 MOST_STRAY = 0.25
-"""A step is left out where, at a joint limit or a singularity, the arm would miss it by more than this share."""
+"""A step is left out where, at a joint limit or a singularity, the arm would miss it by more than this share.
+A step back toward the home posture need only help, or the arm could not leave a singularity."""
 
 
 class Steering:
@@ -77,7 +83,8 @@ class Steering:
         paid = np.array(shorten(self._owed, controller.step_metres))
         self._owed -= paid
         joints = arm_part(layout, state, layout.joint_target, self.arm)
-        target = tool_pose(scene.chain, self.arm, joints)
+        columns = np.empty((layout.joints, 6))
+        target = jacobian(scene.chain, self.arm, joints, columns)
         tool = tool_pose(scene.chain, self.arm, arm_part(layout, state, layout.joint_pos, self.arm))
         before, self._before = self._before or tool, tool
 
@@ -86,6 +93,7 @@ class Steering:
         if self.levelling:
             tilt = cross(rotate(target[1], (0.0, 0.0, 1.0)), (0.0, 0.0, -1.0))
             turn += shorten(tilt, LEVEL_SPEED * controller.period) if norm(tilt) > 1e-3 else 0.0
+        turn += self._wrist_relief(joints, float(turn @ columns[-1, 3:])) * columns[-1, 3:]
         coast = 1 + controller.lag / controller.period
         lead, moved = np.subtract(target[0], tool[0]), np.subtract(tool[0], before[0])
         shift = _leashed(shift, lead, PRESS_METRES + coast * np.abs(moved), controller.step_metres)
@@ -100,6 +108,11 @@ class Steering:
         else:
             motion = list(reached)
         return np.array([*motion, 1.0 if self.closing else -1.0], np.float32)
+
+    def _wrist_relief(self, joints: np.ndarray, asked: float) -> float:
+        """What to add to a turn about the last joint to keep that off its limits, where it would contort the arm."""
+        chain, now = self.scene.chain, joints[-1]
+        return clamp(asked, chain.lower[-1] + WRIST_MARGIN - now, chain.upper[-1] - WRIST_MARGIN - now) - asked
 
     def _feasible(
         self, joints: np.ndarray, target: Pose, shift: np.ndarray, turn: np.ndarray
@@ -121,7 +134,8 @@ class Steering:
             missed = norm(position - way - target[0]) + ROTATION_WEIGHT * norm(
                 turn_between(target[1], rotation) - about
             )
-            if missed <= MOST_STRAY * asked:
+            homeward = math.dist(reached, scene.chain.home) < math.dist(joints, scene.chain.home)
+            if missed <= (1.0 if homeward else MOST_STRAY) * asked:
                 return way, about, reached
         return still, still, joints
 

@@ -1,0 +1,91 @@
+import math
+from pathlib import Path
+
+import pygame
+import pytest
+
+from demoforge.devices import Gamepad, load_bindings
+from demoforge.devices.gamepad import shape
+
+
+@pytest.fixture
+def hardware(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    from virtual_gamepad import VirtualGamepad
+
+    pygame.display.init()
+    gamepad = VirtualGamepad()
+    yield gamepad
+    gamepad.unplug()
+
+
+@pytest.fixture
+def poll(hardware, view):
+    with Gamepad(load_bindings()) as gamepad:
+
+        def next_command(seconds=0.02):
+            for event in pygame.event.get():
+                gamepad.handle(event)
+            return gamepad.poll(view, seconds)
+
+        next_command.gamepad = gamepad
+        assert not next_command().steers
+        yield next_command
+
+
+def test_the_response_starts_at_the_dead_zone_and_keeps_its_direction():
+    settings = load_bindings().settings
+    assert shape(0.1, -0.1, settings) == (0, 0)
+    assert shape(0.16, 0, settings)[0] == pytest.approx(0, abs=1e-3)
+    assert shape(0.575, 0.03, settings) == pytest.approx((0.25, 0), abs=1e-3)
+    x, y = shape(0.6, 0.3, settings)
+    assert x / y == pytest.approx(2) and math.hypot(*shape(1, 1, settings)) == pytest.approx(1)
+
+
+def test_sticks_move_the_tool_or_with_the_bumper_the_camera(hardware, poll):
+    hardware.stick("left_stick", 0, 1)
+    hardware.stick("right_stick", -1, 0)
+    (arm,) = poll().arms
+    assert arm.velocity == pytest.approx((0, 0.25, 0), abs=1e-4) and arm.spin == pytest.approx((0, 0, 1.4), abs=1e-3)
+    hardware.set("right_bumper", 1)
+    command = poll()
+    assert not command.steers and command.orbit[0] < 0 < command.orbit[2]
+
+
+def test_a_wavering_trigger_grips_once(hardware, poll):
+    grips = []
+    for level in (0.4, 0.7, 0.55, 0.7, 0.1, 0.9):
+        hardware.set("right_trigger", level)
+        grips.append(poll().arms[0].grip)
+    assert grips == [False, True, False, False, False, True]
+
+
+def test_a_press_between_two_polls_counts(hardware, poll):
+    for level in (1, 0):
+        hardware.set("start", level)
+        pygame.event.pump()
+    assert poll().pressed == {"keep"} and not poll().pressed
+
+
+def test_leaving_takes_a_long_press(hardware, poll):
+    hardware.set("back", 1)
+    assert ["leave" in poll(0.25).pressed for _ in range(5)] == [False, False, False, True, False]
+
+
+def test_hot_plug_and_rumble(hardware, poll):
+    hardware.stick("left_stick", 1, 0)
+    assert poll().steers
+    hardware.unplug()
+    assert poll().trouble and not poll().steers and not poll.gamepad.rumble()
+    hardware.plug()
+    hardware.set("a", 1)
+    command = poll()
+    assert not command.trouble and not command.steers, "a button that is down already is no press"
+    poll.gamepad.rumble()
+    assert hardware.rumbles == [pytest.approx(0.6, abs=0.01)]
+
+
+def test_the_command_lists_it(hardware, cli):
+    report = cli("devices")
+    assert "gamepad" in report["devices"] and report["gamepads"][-1]["name"] == "Scripted gamepad"

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from demoforge.sim import get_scene, make_setup
+from demoforge.sim.poses import TOOL_DOWN, add, from_rotvec
+from demoforge.teleop.cameras import Orbit, wrist
+from demoforge.teleop.guides import Guides
+from demoforge.teleop.quality import Governor
+
+SIZE = (300, 200)
+
+
+def test_the_drop_line_ends_on_what_is_under_the_tool():
+    scene = get_scene(make_setup("pick_place"))
+    guides, poses = Guides(scene, 0), scene.part_poses(scene.start_state(0))
+    cube, _, tray = poses[-3:, :3]
+    assert guides.height_under(poses, (0.5, 0.0, 0.3)) == pytest.approx(0.12)
+    assert guides.height_under(poses, (0.5, 0.05, 0.3)) == 0
+    assert guides.height_under(poses, (*tray[:2], 0.3)) == pytest.approx(0.01)
+    assert guides.height_under(poses, (*cube[:2], 0.3)) == pytest.approx(0.04)
+    poses[-3] = (0.5, 0.0, 0.2, *from_rotvec((np.pi / 4, 0, 0)))
+    assert guides.height_under(poses, (0.5, 0.0, 0.3)) == pytest.approx(0.2 + 0.02 * 2**0.5)
+    assert guides.height_under(poses, (0.5, 0.0, 0.2)) == pytest.approx(0.12), "a held cube is looked through"
+
+
+def test_the_ghost_is_the_hand_at_its_target():
+    scene = get_scene(make_setup("lift"))
+    guides, poses = Guides(scene, 0), scene.part_poses(scene.start_state(0))
+    position, rotation = guides.tool(poses)
+    assert guides.ghost(poses, (position, rotation)) == []
+    palm = [part.name for part in scene.parts].index("arm0/panda_hand")
+    ghost = guides.ghost(poses, (add(position, (0, 0.05, 0)), rotation))
+    assert len(ghost) == 3 and ghost[0].pose[0] == pytest.approx(poses[palm, :3] + (0, 0.05, 0))
+
+
+def test_the_wrist_view_starts_the_same_way_round_as_the_main_one():
+    for camera in (Orbit().camera, wrist(((0.5, 0.0, 0.2), TOOL_DOWN))):
+        here, away, right = (camera.pixel(p, SIZE) for p in ((0.5, 0, 0), (0.45, 0, 0), (0.5, 0.05, 0)))
+        assert 0 < here[1] < SIZE[1] and away[1] < here[1] and right[0] > here[0]
+
+
+def test_slow_frames_lower_the_quality_and_one_hitch_does_not():
+    def after(governor, frames):
+        for seconds in frames:
+            governor.count(seconds)
+        return governor.quality.name
+
+    governor = Governor("auto", software=False)
+    assert after(governor, [1 / 60] * 30 + [2.0] + [1 / 60] * 60) == "high"
+    assert after(governor, [0.1] * 11) == "medium"
+    assert after(governor, [1 / 35] * 200) == "medium"
+    assert after(governor, [1 / 60] * 300) == "high"
+    assert after(governor, [0.1] * 100) == "lowest"
+    assert after(Governor("high", software=True), [0.1] * 100) == "high"
