@@ -1,0 +1,164 @@
+"""The learning commands, as a user types them."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from demoforge.episodes import EpisodeFile
+from demoforge.policies import Budget, Demos, finetune, load_policy, supervisor, train
+from demoforge.policies.recipes import FINETUNE
+from demoforge.sim import episode_seeds
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch, tmp_path):
+    monkeypatch.setattr(supervisor, "FIRST_LOOK", 10)
+    monkeypatch.setattr(supervisor, "FULL_LOOK", 20)
+    monkeypatch.setattr("demoforge.launch.learning.FINAL_EPISODES", 40)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(("method", "steps"), [("bc", 500), ("flow", 1000), ("iql", 600)])
+def test_each_offline_method_learns_to_reach(cli, files, method, steps):
+    report = cli("train", files / "reach.hdf5", "-o", "p.safetensors", "--method", method, "--steps", steps)
+    assert report["success_rate"] >= 0.7 and report["updates"] == steps and report["kept"] == "trained"
+    assert cli("eval", "p.safetensors", "-n", 40)["success_rate"] == report["success_rate"]
+    events = EventAccumulator(report["logs"]).Reload()
+    assert max(event.value for event in events.Scalars("validation_success")) == pytest.approx(
+        report["validation_rate"]
+    )
+    assert sorted(path.suffix for path in Path(report["logs"]).iterdir())[-1] == ".png"
+
+
+@pytest.mark.parametrize("mode", ["pose", "joint"])
+def test_cloning_works_in_the_absolute_action_modes(cli, mode):
+    cli("generate", "reach", "-n", 100, "-o", "d.hdf5", "--action-mode", mode)
+    assert cli("train", "d.hdf5", "-o", "p.safetensors", "--steps", 800)["success_rate"] >= 0.8
+
+
+@pytest.mark.parametrize(("method", "steps"), [("guided", 25_000), ("sac", 20_000), ("ppo", 60_000)])
+def test_rl_learns_to_reach_from_no_policy_and_no_demos(cli, method, steps):
+    words = ("--task", "reach", "--reward", "dense", "--method", method, "--steps", steps, "--enough", 0.9)
+    report = cli("finetune", "-o", "p.safetensors", *words)
+    assert report["success_rate"] >= 0.5 and report["kept"] == "trained"
+
+
+def test_the_default_improves_on_one_demo_from_sparse_reward(cli):
+    cli("generate", "lift", "-n", 1, "-o", "d.hdf5")
+    start = cli("train", "d.hdf5", "-o", "bc.safetensors", "--steps", 500)["success_rate"]
+    words = ("bc.safetensors", "--demos", "d.hdf5", "-o", "p.safetensors", "--steps", 60_000, "--enough", 0.9)
+    assert cli("finetune", *words)["success_rate"] >= max(start + 0.3, 0.7)
+
+
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))],
+)
+@pytest.mark.parametrize("kind", ["bc", "flow"])
+@pytest.mark.parametrize("method", FINETUNE)
+def test_any_checkpoint_takes_any_method(files, monkeypatch, method, kind, device):
+    given, recipe, seen = (
+        load_policy(files / f"{kind}.safetensors"),
+        FINETUNE[method].but(critic_head_start=0, envs=4),
+        [],
+    )
+    if hasattr(recipe.settings, "steps_per_iteration"):
+        recipe = recipe.but(steps_per_iteration=300)
+    monkeypatch.setattr(
+        supervisor,
+        "play",
+        lambda policy, seeds: seen.append(torch.cat([p.detach().ravel() for p in policy.parameters()])) or [],
+    )
+    run = finetune(given, Demos([files / "lift.hdf5"]), recipe, Budget(steps=700), starts="reverse", device=device)
+    assert run.curve[-1].updates > 0 and not torch.equal(seen[0], seen[-1])
+    assert run.policy.kind == ("residual" if kind == "flow" or method == "residual" else "gaussian")
+    frozen = run.policy.base if run.policy.kind == "residual" else given
+    assert torch.equal(frozen.network.weight0.cpu(), load_policy(files / f"{kind}.safetensors").network.weight0)
+
+
+def test_the_starting_policy_is_kept_when_training_only_harms_it(files):
+    demos = Demos([files / "reach.hdf5"])
+    start = train(demos, "bc", Budget(steps=500), device="cpu").policy
+    run = finetune(start, demos, FINETUNE["sac"].but(rate=1.0, critic_head_start=0), Budget(steps=1500), device="cpu")
+    assert run.best == 0 and run.curve[-1].score.rate < run.curve[0].score.rate
+    assert torch.equal(run.policy.network.weight0, start.network.weight0)
+
+
+def test_final_scores_use_no_start_that_validation_saw(cli, files, monkeypatch):
+    seen, play = set(), supervisor.play
+    monkeypatch.setattr(supervisor, "play", lambda policy, seeds: seen.update(seeds) or play(policy, seeds))
+    cli("train", files / "reach.hdf5", "-o", "p.safetensors", "--steps", 100)
+    report = cli("eval", "p.safetensors", "-n", 12, "-o", "scored.hdf5", "--time-limit", 15)
+    with EpisodeFile("scored.hdf5") as file:
+        summaries = file.summaries()
+    assert {each.seed for each in summaries} == set(episode_seeds("evaluation")[:12]) and seen
+    assert seen <= set(episode_seeds("validation")[:20]) and max(each.steps for each in summaries) <= 15
+    assert report["successes"] == sum(each.success for each in summaries) < 12
+    assert cli("replay", "scored.hdf5", "--check")["max_drift"] == 0
+
+
+def test_a_killed_run_resumes_and_only_with_the_same_options(cli_error, spawn, files):
+    words = ("finetune", files / "bc.safetensors", "--demos", files / "lift.hdf5", "-o", "p.safetensors", "--enough", 2)
+    process, resume = spawn(*words, "--steps", 40_000), Path("p.run/resume.safetensors")
+    deadline = time.monotonic() + 240
+    while not resume.exists() or len(supervisor.read_tensors(resume)[1]["curve"]) < 3:
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.3)
+    process.kill()
+    process.wait()
+    tensors, header = supervisor.read_tensors(resume)
+    reached = header["curve"][-1]["env_steps"]
+    assert tensors["0.replay._extra_state"] == reached > 0 and load_policy("p.safetensors")
+    assert "another method" in cli_error(*words, "--method", "sac")
+    report = json.loads(spawn(*words, "--steps", reached + 200, "--json").communicate()[0])
+    assert report["resumed"] and reached + 200 <= report["env_steps"] < reached + 400 and not resume.exists()
+    assert "already exists" in cli_error(*words)
+
+
+def test_a_policy_generates_demos_with_its_failures_if_asked(cli, cli_error, files):
+    words = ("generate", "lift", "-n", 10, "--policy", files / "flow.safetensors")
+    report = cli(*words, "-o", "all.hdf5", "--keep-failures")
+    cli(*words, "-o", "good.hdf5")
+    assert report["attempts"] > 10 and sum(report["failures"].values()) == report["attempts"] - 10
+    assert [cli("data", "info", name)["episodes"] for name in ("all.hdf5", "good.hdf5")] == [report["attempts"], 10]
+    assert "task: lift, not stack" in cli_error(
+        "generate", "stack", "-o", "x.hdf5", "--policy", files / "bc.safetensors"
+    )
+    assert not Path("x.hdf5").exists()
+
+
+def test_bad_inputs_are_refused_before_any_training(cli, cli_error, files):
+    policy, lift, reach = files / "bc.safetensors", files / "lift.hdf5", files / "reach.hdf5"
+    cli("generate", "lift", "-n", 1, "-o", "joint.hdf5", "--action-mode", "joint")
+    cli("generate", "lift", "-n", 1, "-o", "bad.hdf5")
+    cli("data", "label", "bad.hdf5", "bad", "demo_0")
+    Path("empty.hdf5").touch()
+    with h5py.File(shutil.copy(lift, "nan.hdf5"), "r+") as file:
+        file["data/demo_3/obs/cube_pos"][2, 0] = np.nan
+    for words, message in [
+        (("finetune", policy, "--demos", reach), "task: reach, not lift"),
+        (("finetune", policy, "--demos", "joint.hdf5"), "action mode: joint, not delta"),
+        (("finetune", policy, "--task", "stack"), "task: lift, not stack"),
+        (("finetune", policy, "--demos", "nan.hdf5"), "NaN"),
+        (("finetune", lift), "not a demoforge policy"),
+        (("finetune", policy, "--method", "rlpd"), "Give --demos"),
+        (("finetune", policy, "--starts", "reverse"), "Give --demos"),
+        (("finetune", policy, "--minutes", 0), "positive number"),
+        (("finetune",), "nothing to start from"),
+        (("train", lift, reach), "task: lift, not reach"),
+        (("train", "empty.hdf5"), "is empty"),
+        (("train", "bad.hdf5"), "no usable episodes"),
+        (("train", "nan.hdf5"), "demo_3"),
+        (("train", lift, "--weights", 1, 2), "one positive weight"),
+        (("train", lift, "--method", "bd"), "Choose from: bc, flow, iql"),
+    ]:
+        assert message in cli_error(*words, "-o", "out.safetensors"), words
+        assert not list(Path().glob("out*"))
+    assert "is an input" in cli_error("train", lift, "-o", lift, "--overwrite")

@@ -1,0 +1,151 @@
+"""Each formula against an answer worked out another way."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import binomtest
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+
+from demoforge.policies import Demos, Score
+from demoforge.policies.gaussian import OVERREACH, GaussianPolicy
+from demoforge.policies.networks import Adam, Mlp
+from demoforge.policies.off_policy import OffPolicy, Sac
+from demoforge.policies.on_policy import DemoGradient, advantages
+from demoforge.policies.practice import Explorer, Practice
+from demoforge.policies.rewards import dense, sparse
+from demoforge.policies.starts import ReverseStarts, TaskStarts
+from demoforge.policies.transitions import Horizon, Ring, Table, columns
+from demoforge.sim import get_scene, make_setup
+
+
+def random_policy(time_limit=20):
+    torch.manual_seed(0)
+    policy = GaussianPolicy(make_setup("reach"), time_limit, hidden=(8,))
+    torch.nn.init.normal_(policy.network.weight1, std=0.1)
+    return policy
+
+
+@pytest.mark.parametrize("terminated", [True, False])
+def test_advantages_are_the_weighted_mean_of_n_step_returns(terminated):
+    random, discount, trace, length = np.random.default_rng(0), 0.9, 0.7, 6
+    rewards, values = random.normal(size=length), random.normal(size=length + 1)
+    later = np.append(values[:-1], 0 if terminated else values[-1])
+    for time, found in enumerate(advantages(rewards, values, terminated, discount, trace)):
+        spans = range(1, length - time + 1)
+        returns = [rewards[time : time + n] @ discount ** np.arange(n) + discount**n * later[time + n] for n in spans]
+        weights = [(1 - trace) * trace ** (n - 1) for n in spans[:-1]] + [trace ** (spans[-1] - 1)]
+        assert found == pytest.approx(np.dot(weights, returns) - values[time], abs=1e-5)
+
+
+def test_rows_bootstrap_at_a_time_limit_but_not_at_success():
+    inputs, steps, rewards = np.arange(5.0)[:, None], np.zeros((4, 1)), np.array([1.0, 0, 2, 4])
+    cut, ended = (
+        columns(torch.from_numpy(Horizon(0.5, 2).rows(inputs, steps, rewards, end)), 1) for end in (False, True)
+    )
+    for batch in (cut, ended):
+        assert batch.later_inputs.ravel().tolist() == [2, 3, 4, 4]
+        assert batch.reward.ravel().tolist() == [1, 1, 4, 4]
+        assert batch.outcome.ravel().tolist() == [2, 2, 4, 4]
+        assert batch.steps_left.ravel().tolist() == [3, 2, 1, 0]
+    assert cut.discount.ravel().tolist() == [0.25, 0.25, 0.25, 0.5]
+    assert ended.discount.ravel().tolist() == [0.25, 0.25, 0, 0]
+
+
+def test_sacs_target_uses_the_lower_critic_and_stops_at_success():
+    policy = random_policy()
+    practice = Practice(policy, None, TaskStarts(get_scene(policy.setup), 20, None), sparse, 0)
+    learner = Sac(practice, OffPolicy(capacity=10, entropy_in_target=False))
+    learner.critics.slow.silence()
+    learner.critics.slow.layers[-1][1][:, 0, 0] = torch.tensor([0.8, 0.6])
+    inputs, steps = np.zeros((3, policy.input_size)), np.zeros((2, 7))
+    for terminated, rewards, expected in ((True, [0, 1], [0.3, 1]), (False, [0, 0], [0.3, 0.3])):
+        batch = columns(torch.from_numpy(Horizon(0.5).rows(inputs, steps, np.array(rewards), terminated)), 7)
+        assert learner.target(batch).ravel().tolist() == pytest.approx(expected)
+
+
+def test_a_trial_cut_by_time_ends_with_the_observation_that_it_reached():
+    policy = random_policy(time_limit=3)
+    explorer = Explorer(policy, 2, TaskStarts(get_scene(policy.setup), 3, None))
+    episodes = []
+    trials = list(explorer.trials(range(5), lambda episode: episodes.append(episode) or episode.rewards))
+    assert len(trials) == 5
+    for trial, episode in zip(trials, episodes, strict=True):
+        assert not trial.terminated and np.array_equal(trial.inputs, policy.features(episode.obs))
+        assert np.array_equal(trial.steps.clip(-1, 1), episode.actions)
+
+
+def test_dapgs_gradient_is_the_demos_fading_score_function():
+    policy, pull = random_policy(), DemoGradient(weight=0.01, decay=0.95)
+    rows = torch.rand(16, 2 * policy.input_size + 7 + 4) * 1.8 - 0.9
+    demos, bias = columns(rows, 7), policy.network.bias1
+    (found,) = torch.autograd.grad(pull.loss(policy, demos, 10), bias)
+    mean, log_spread = (part.detach().numpy() for part in policy(demos.inputs))
+    deviation = (np.arctanh(demos.steps.numpy() / OVERREACH) - mean) / np.exp(log_spread)
+    score = np.r_[(deviation / np.exp(log_spread)).mean(0), (deviation**2 - 1).mean(0)]
+    assert np.allclose(found[0], -0.01 * 0.95**10 * score, atol=1e-6)
+
+
+def test_the_squashed_density_is_torchs():
+    policy = random_policy()
+    inputs = torch.randn(32, policy.input_size)
+    policy.set_spread(0.5)
+    steps, density = policy.sample(inputs)
+    mean, log_spread = policy(inputs)
+    expected = TransformedDistribution(Normal(mean, log_spread.exp()), TanhTransform()).log_prob(steps / OVERREACH)
+    assert torch.allclose(density, expected.sum(-1), atol=1e-3)
+
+
+def test_the_optimiser_is_torchs_adamw():
+    ours, inputs = Mlp(3, (4,), 2, members=2, layer_norm=True), torch.randn(8, 3)
+    theirs = copy.deepcopy(ours)
+    mine, reference = Adam(ours.parameters(), 0.01, 0.1), torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
+    for _ in range(5):
+        mine.descend(ours(inputs).square().mean(), longest=0.1)
+        reference.zero_grad()
+        theirs(inputs).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.1)
+        reference.step()
+    assert torch.allclose(ours(inputs), theirs(inputs), atol=1e-4)
+
+
+@pytest.mark.parametrize("successes", [0, 37, 200])
+def test_the_interval_is_wilsons(successes):
+    assert Score(200, successes).interval == pytest.approx(binomtest(successes, 200).proportion_ci(method="wilson"))
+
+
+def test_tables_sample_by_weight_and_rings_keep_the_latest():
+    torch.manual_seed(0)
+    sources = [[np.zeros((30, 1), np.float32)], [np.ones((4, 1), np.float32), np.ones((6, 1), np.float32)]]
+    assert Table(sources, [1, 1], torch.device("cpu")).sample(20_000).mean() == pytest.approx(0.25, abs=0.02)
+    assert Table(sources, [1, 9], torch.device("cpu")).sample(20_000).mean() == pytest.approx(0.75, abs=0.02)
+    ring = Ring(4, 1, 1, torch.device("cpu"))
+    for start in (0, 3):
+        ring.add(np.tile(np.arange(start, start + 3, dtype=np.float32)[:, None], 7))
+    assert set(ring.sample(200)[:, 0].tolist()) == {2, 3, 4, 5}
+
+
+def test_rewards_keep_values_within_one(files):
+    demos = Demos([files / "lift.hdf5"])
+    episode, scene = next(demos.episodes(0, states=True))[0], get_scene(demos.task())
+    assert np.array_equal(sparse(scene, episode, 0.9), episode.rewards)
+    outcomes = Horizon(0.9).rows(np.zeros((len(episode) + 1, 1)), episode.actions, dense(scene, episode, 0.9), True)[
+        :, -2
+    ]
+    assert 0 < outcomes[0] < outcomes[len(episode) // 2] < outcomes[-1] == 1 and outcomes.max() <= 1 + 1e-6
+
+
+def test_reverse_starts_move_back_on_success_only_and_then_widen(files):
+    demos = Demos([files / "lift.hdf5"])
+    starts = ReverseStarts(get_scene(demos.task()), 100, demos)
+    first = starts.frontiers.copy()
+    assert np.mean([starts.draw(seed).demo < 0 for seed in range(200)]) < 0.12
+    for seed in range(200):
+        starts.note(starts.draw(seed), success=False)
+    assert np.array_equal(starts.frontiers, first) and (starts.lengths - first == 8).all()
+    for seed in range(2000):
+        start = starts.draw(seed)
+        assert start.demo < 0 or np.array_equal(start.state, starts.paths[start.demo][start.step])
+        starts.note(start, success=True)
+    assert not starts.frontiers.any() and np.mean([starts.draw(seed).demo < 0 for seed in range(200)]) > 0.7
