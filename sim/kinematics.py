@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demoforge.sim.errors import unknown
+from demoforge.sim.arm import robot_links
 from demoforge.sim.jit import kernel, shared
+from demoforge.sim.links import Link, path_to
 from demoforge.sim.poses import (
     IDENTITY,
     Pose,
@@ -28,7 +29,6 @@ from demoforge.sim.poses import (
 )
 from demoforge.sim.robots import Robot
 from demoforge.sim.task import Mount
-from demoforge.sim.urdf import Link, read_links
 
 ROTATION_WEIGHT = 0.25
 """The metres of position error that count as much as one radian."""
@@ -54,13 +54,7 @@ class Chain(NamedTuple):
 
 
 def links_to_tool(robot: Robot) -> list[Link]:
-    links = {link.name: link for link in read_links(robot.urdf)}
-    if robot.tool not in links:
-        raise unknown("tool link", robot.tool, links)
-    path = [links[robot.tool]]
-    while path[0].parent is not None:
-        path.insert(0, links[path[0].parent])
-    return path
+    return path_to(robot_links(robot), robot.tool)
 
 
 def make_chain(robot: Robot, mounts: tuple[Mount, ...] = (Mount(),)) -> Chain:

@@ -3,10 +3,12 @@
 import mujoco
 import numpy as np
 
+from demoforge.sim.arm import ignored_pairs
+from demoforge.sim.links import Inertia, Joint
+from demoforge.sim.meshes import INLINE, mesh_points, resolve
 from demoforge.sim.poses import Numbers, from_yaw, to_matrix
 from demoforge.sim.scene import FLOOR_HEIGHT, TABLE, Scene
 from demoforge.sim.task import Shape
-from demoforge.sim.urdf import Inertia, Joint, resolve
 
 SOFTNESS = (0.02, 1.0)
 IMPEDANCE = (0.98, 0.995, 0.001, 0.5, 2.0)
@@ -59,7 +61,10 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> mujoco
     x, y, z = (extent / 2 for extent in shape.size)
     if shape.kind == "mesh":
         geom.meshname = f"mesh{len(spec.meshes)}"
-        spec.add_mesh(name=geom.meshname, file=str(resolve(shape.mesh)), scale=shape.size)
+        if shape.mesh.startswith(INLINE):
+            spec.add_mesh(name=geom.meshname, uservert=mesh_points(shape).ravel())
+        else:
+            spec.add_mesh(name=geom.meshname, file=str(resolve(shape.mesh)), scale=shape.size)
     else:
         geom.size = {"box": (x, y, z), "sphere": (x, 0, 0), "cylinder": (x, z, 0)}[shape.kind]
     return geom
@@ -119,12 +124,9 @@ def _add_arm(spec: mujoco.MjSpec, scene: Scene, arm: int) -> None:
             add_shape(spec, body, shape)
         if link.joint:
             _add_joint(body, prefix, link.joint, scene)
-    # MuJoCo skips contact between a link and its parent, except where the parent is fixed to the world.
-    moving = [link for link in scene.links if link.joint]
-    spec.add_exclude(bodyname1=f"{prefix}{moving[0].parent}", bodyname2=prefix + moving[0].name)
-    fingers = [prefix + link.name for link in moving if link.joint in scene.finger_joints]
-    for finger, name in zip(fingers[1:], robot.fingers[1:], strict=True):
-        spec.add_exclude(bodyname1=fingers[0], bodyname2=finger)
+    for first, second in ignored_pairs(robot):
+        spec.add_exclude(bodyname1=prefix + first, bodyname2=prefix + second)
+    for name in robot.fingers[1:]:
         coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=prefix + robot.fingers[0], name2=prefix + name)
         coupling.data[:5], coupling.solimp = [0, 1, 0, 0, 0], IMPEDANCE
     for joint, stiffness in zip(scene.arm_joints, robot.stiffness, strict=True):

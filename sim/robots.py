@@ -1,6 +1,8 @@
 """The bundled robots: what a URDF leaves unsaid about an arm."""
 
 from demoforge.sim.errors import unknown
+from demoforge.sim.grippers import Flange
+from demoforge.sim.links import Link
 from demoforge.sim.task import Data
 
 
@@ -9,7 +11,7 @@ class Robot(Data, frozen=True):
 
     name: str
     urdf: str
-    """A `package://` address."""
+    """A `package://` address, or nothing where `links` are given."""
     tool: str
     """The link between the fingertips: z points out of the gripper, and the fingers slide along y."""
     fingers: tuple[str, ...]
@@ -31,6 +33,18 @@ class Robot(Data, frozen=True):
     """The most that each finger presses, in N."""
     opening: float = 0.08
     """The gap between the open fingers, in metres."""
+    links: tuple[Link, ...] = ()
+    """A user's model, meshes included. `arm.robot_links` gives any robot's."""
+    flange: Flange | None = None
+    """Where to add the box gripper."""
+    speed: tuple[float, ...] = ()
+    effort: tuple[float, ...] = ()
+    """Each arm joint's limits, in place of the model's."""
+    touching: tuple[tuple[str, str], ...] = ()
+    """Pairs of links whose hulls overlap by design, and which never collide."""
+    task_scale: float = 1.0
+    task_shift: float = 0.0
+    """The bundled tasks, objects included, are scaled about the base and then moved this many metres along x."""
 
 
 PANDA = Robot(

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoforge.sim.arm import robot_links
 from demoforge.sim.attachments import attach, describe, make_attachments
 from demoforge.sim.control import MODES, Controller
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.kinematics import make_chain, move_joint
+from demoforge.sim.meshes import INLINE
 from demoforge.sim.observe import Observer
 from demoforge.sim.poses import Pose, compose, from_yaw, to_matrix
 from demoforge.sim.predicates import FULL, PREDICATES, judge
 from demoforge.sim.setup import Setup
 from demoforge.sim.state import make_layout, object_pose
 from demoforge.sim.task import Body, Color, Fact, Shape, Task
-from demoforge.sim.urdf import read_links
 
 TABLE = Shape("box", (1.3, 1.6, 0.05), (0.35, 0.0, -0.025))
 """Its top is the plane z = 0."""
@@ -49,7 +50,7 @@ class Scene:
         task, robot = setup.task, setup.robot
         _check_objects(task)
         self.setup = setup
-        self.links = read_links(robot.urdf)
+        self.links = robot_links(robot)
         self.chain = make_chain(robot, task.arms)
         self.names = [body.name for body in task.objects]
         movable, jointed = sum(b.kind == "movable" for b in task.objects), sum(bool(b.joint) for b in task.objects)
@@ -183,7 +184,9 @@ class Scene:
             Part(f"arm{arm}/{link.name}", link.visual, link.collision, None) for arm in arms for link in self.links
         ]
         objects = self.setup.task.objects
-        return links + [Part(b.name, b.shapes, () if b.kind == "marker" else b.shapes, b.color) for b in objects]
+        return links + [
+            Part(b.name, b.visual or b.shapes, () if b.kind == "marker" else b.shapes, b.color) for b in objects
+        ]
 
     def link_poses(self, base: Pose, positions: Sequence[float]) -> dict[str, Pose]:
         """The pose of each link of one arm, given its joints' positions and then its fingers'."""
@@ -234,5 +237,7 @@ def _check_objects(task: Task) -> None:
             )
         if names.count(body.name) > 1:
             raise DemoforgeError(f'Two objects are called "{body.name}". Rename one.')
-        if not body.shapes or not all(s.kind != "mesh" and 0 < min(s.size) <= max(s.size) < 5 for s in body.shapes):
-            raise DemoforgeError(f"{body.name} must be made of boxes, spheres or cylinders, with sizes in metres.")
+        if not body.shapes or not all(0 < min(s.size) <= max(s.size) < 5 for s in body.shapes):
+            raise DemoforgeError(f"{body.name} must be made of shapes under 5 m across, with sizes in metres.")
+        if any(shape.kind == "mesh" and not shape.mesh.startswith(INLINE) for shape in body.shapes):
+            raise DemoforgeError(f"{body.name} names a mesh file. Make it with `demoforge.sim.mesh_body`.")

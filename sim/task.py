@@ -31,7 +31,9 @@ class Shape(Data, frozen=True):
     position: Vector = (0.0, 0.0, 0.0)
     rotation: Quaternion = (0.0, 0.0, 0.0, 1.0)
     mesh: str = ""
-    """A mesh's `package://` address."""
+    """A mesh's address, as `meshes.py` reads it."""
+    color: Color | None = None
+    """Of a robot's visual shape, in place of its mesh's own."""
 
 
 class Region(Data, frozen=True):
@@ -96,6 +98,8 @@ class Body(Data, frozen=True):
     """Where it is meant to be held, in its own frame. With none, the planner chooses."""
     shown_if: Fact | None = None
     """A marker that shows the task's state is drawn only while this holds, and is not observed."""
+    visual: tuple[Shape, ...] = ()
+    """What is drawn in place of `shapes`: the mesh that they were cut from."""
 
     @property
     def observed(self) -> bool:

@@ -1,68 +1,50 @@
-"""A robot's links, read from its URDF into plain values that engines, planners and the renderer share."""
+"""A robot's links, read from a URDF."""
 
-import functools
-import importlib.metadata
-from dataclasses import dataclass
+import math
 from pathlib import Path
 from xml.etree import ElementTree
 
-from demoforge.sim.errors import DemoforgeError
-from demoforge.sim.poses import IDENTITY, Pose, from_rpy
-from demoforge.sim.task import Shape, Vector
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.links import Inertia, Joint, Link
+from demoforge.sim.poses import IDENTITY, Pose, from_rpy, norm, scale
+from demoforge.sim.task import Color, Shape, Vector
+
+FULL_TURN = 2 * math.pi
+"""How far a continuous joint may turn each way."""
+JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed")
 
 
-@dataclass(frozen=True)
-class Joint:
-    name: str
-    sliding: bool
-    axis: Vector
-    lower: float
-    upper: float
-    speed: float
-    effort: float
+def read_urdf(path: Path) -> tuple[Link, ...]:
+    """The links, each after its parent. Meshes keep the file names that the URDF gives them."""
+    try:
+        return _links(ElementTree.parse(path).getroot())
+    except KeyError as error:
+        raise DemoforgeError(f"{path.name}: an element lacks its attribute {error}.") from None
+    except (ElementTree.ParseError, ValueError, DemoforgeError) as error:
+        raise DemoforgeError(f"{path.name} is not a usable URDF: {str(error).rstrip('.')}.") from None
 
 
-@dataclass(frozen=True)
-class Inertia:
-    mass: float
-    frame: Pose
-    tensor: tuple[float, ...]
-    """xx, yy, zz, xy, xz, yz, about the centre of mass."""
-
-
-@dataclass(frozen=True)
-class Link:
-    name: str
-    parent: str | None
-    origin: Pose
-    """In the parent's frame, with the joint at zero."""
-    joint: Joint | None
-    """None where the link is fixed to its parent."""
-    inertia: Inertia | None
-    collision: tuple[Shape, ...]
-    visual: tuple[Shape, ...]
-
-
-@functools.cache
-def resolve(address: str) -> Path:
-    """The file at a `package://example-robot-data/...` address. Nothing outside that package can be named."""
-    share = Path(str(importlib.metadata.distribution("example-robot-data").locate_file("cmeel.prefix/share")))
-    path = share / address.removeprefix("package://")
-    if not address.startswith("package://example-robot-data/") or ".." in path.parts or not path.is_file():
-        raise DemoforgeError(f"{address} is not a file of the example-robot-data package.")
-    return path
-
-
-@functools.cache
-def read_links(address: str) -> tuple[Link, ...]:
-    """The links of a URDF, each after its parent."""
-    root = ElementTree.parse(resolve(address)).getroot()
+def _links(root: ElementTree.Element) -> tuple[Link, ...]:
+    if any("xacro" in element.tag for element in root.iter()):
+        raise ValueError("it still holds xacro macros. Expand them with `xacro FILE > arm.urdf`")
     elements = {link.attrib["name"]: link for link in root.findall("link")}
     joints = {_attribute(joint, "child", "link"): joint for joint in root.findall("joint")}
-    order = [name for name in elements if name not in joints]
+    for child, joint in joints.items():
+        for name in (child, _attribute(joint, "parent", "link")):
+            if name not in elements:
+                raise unknown(f"link in the joint {joint.get('name')}:", name, elements)
+    roots = [name for name in elements if name not in joints]
+    order = roots[:1]
     for name in order:
         order += [child for child, joint in joints.items() if _attribute(joint, "parent", "link") == name]
-    return tuple(_link(elements[name], joints.get(name)) for name in order)
+    if not order or len(order) != len(elements) or len(joints) != len(root.findall("joint")):
+        raise ValueError(f"its links must form one tree, and those with no parent are: {', '.join(roots) or 'none'}")
+    colors: dict[str | None, Color] = {}
+    for material in root.iter("material"):
+        if rgba := _attribute(material, "color", "rgba"):
+            red, green, blue, _ = map(float, rgba.split())
+            colors[material.get("name")] = colors[rgba] = (red, green, blue, 1.0)
+    return tuple(_link(elements[name], joints.get(name), colors) for name in order)
 
 
 def _attribute(element: ElementTree.Element, tag: str, name: str, default: str = "") -> str:
@@ -71,6 +53,8 @@ def _attribute(element: ElementTree.Element, tag: str, name: str, default: str =
 
 
 def _vector(text: str) -> Vector:
+    if len(text.split()) != 3 or not all(math.isfinite(float(word)) for word in text.split()):
+        raise ValueError(f'"{text}" is not three numbers')
     x, y, z = map(float, text.split())
     return (x, y, z)
 
@@ -80,7 +64,11 @@ def _origin(element: ElementTree.Element) -> Pose:
     return (_vector(_attribute(element, "origin", "xyz", "0 0 0")), from_rpy(*angles))
 
 
-def _link(element: ElementTree.Element, joint: ElementTree.Element | None) -> Link:
+def _link(element: ElementTree.Element, joint: ElementTree.Element | None, colors: dict[str | None, Color]) -> Link:
+    def painted(visual: ElementTree.Element) -> Shape:
+        key = _attribute(visual, "material/color", "rgba") or _attribute(visual, "material", "name")
+        return _shape(visual, colors.get(key))
+
     return Link(
         name=element.attrib["name"],
         parent=None if joint is None else _attribute(joint, "parent", "link"),
@@ -88,31 +76,44 @@ def _link(element: ElementTree.Element, joint: ElementTree.Element | None) -> Li
         joint=None if joint is None or joint.get("type") == "fixed" else _joint(joint),
         inertia=_inertia(element.find("inertial")),
         collision=tuple(map(_shape, element.findall("collision"))),
-        visual=tuple(map(_shape, element.findall("visual"))),
+        visual=tuple(map(painted, element.findall("visual"))),
     )
 
 
 def _joint(element: ElementTree.Element) -> Joint:
-    limits = (float(_attribute(element, "limit", name, "0")) for name in ("lower", "upper", "velocity", "effort"))
-    axis = _vector(_attribute(element, "axis", "xyz", "1 0 0"))
-    return Joint(element.attrib["name"], element.get("type") == "prismatic", axis, *limits)
+    name, kind = element.attrib["name"], element.attrib["type"]
+    if kind not in JOINT_TYPES:
+        raise unknown(f"type of the joint {name}:", kind, JOINT_TYPES)
+    keys = ("lower", "upper", "velocity", "effort")
+    lower, upper, speed, effort = (float(_attribute(element, "limit", key, "0")) for key in keys)
+    if kind == "continuous":
+        lower, upper = -FULL_TURN, FULL_TURN
+    if not (length := norm(axis := _vector(_attribute(element, "axis", "xyz", "1 0 0")))):
+        raise ValueError(f"the axis of the joint {name} is all zeros")
+    follows = _attribute(element, "mimic", "joint")
+    return Joint(name, kind == "prismatic", scale(axis, 1 / length), lower, upper, speed, effort, follows)
 
 
 def _inertia(element: ElementTree.Element | None) -> Inertia | None:
-    if element is None or not (mass := float(_attribute(element, "mass", "value"))):
+    if element is None or not (mass := float(_attribute(element, "mass", "value", "0"))):
         return None
-    tensor = tuple(float(_attribute(element, "inertia", f"i{axes}")) for axes in ("xx", "yy", "zz", "xy", "xz", "yz"))
-    return Inertia(mass, _origin(element), tensor)
+    pairs = ("xx", "yy", "zz", "xy", "xz", "yz")
+    xx, yy, zz, xy, xz, yz = (float(_attribute(element, "inertia", f"i{axes}", "0")) for axes in pairs)
+    return Inertia(mass, _origin(element), (xx, yy, zz, xy, xz, yz))
 
 
-def _shape(element: ElementTree.Element) -> Shape:
-    (geometry,) = element.findall("geometry/*")
-    origin, given = _origin(element), geometry.attrib
+def _shape(element: ElementTree.Element, color: Color | None = None) -> Shape:
+    """A DAE file keeps its own colours."""
+    geometry, origin = element.find("geometry/*"), _origin(element)
+    if geometry is None or geometry.tag not in ("mesh", "box", "sphere", "cylinder"):
+        raise ValueError(f"each <{element.tag}> needs a mesh, box, sphere or cylinder as its <geometry>")
+    given = geometry.attrib
     if geometry.tag == "mesh":
-        return Shape("mesh", _vector(given.get("scale", "1 1 1")), *origin, mesh=given["filename"])
+        color = None if given["filename"].lower().endswith(".dae") else color
+        return Shape("mesh", _vector(given.get("scale", "1 1 1")), *origin, given["filename"], color)
     if geometry.tag == "box":
-        return Shape("box", _vector(given["size"]), *origin)
+        return Shape("box", _vector(given["size"]), *origin, color=color)
     width = 2 * float(given["radius"])
     if geometry.tag == "sphere":
-        return Shape("sphere", (width, width, width), *origin)
-    return Shape("cylinder", (width, width, float(given["length"])), *origin)
+        return Shape("sphere", (width, width, width), *origin, color=color)
+    return Shape("cylinder", (width, width, float(given["length"])), *origin, color=color)

@@ -7,8 +7,8 @@ import numpy as np
 
 from demoforge.planners.motion.lanes import LANES
 from demoforge.planners.motion.world import CLEARANCE, LINK, PIECE, Cover, Exact
+from demoforge.sim.links import Joint
 from demoforge.sim.poses import Pose, cross, flat, norm, read_pose, scale, transform
-from demoforge.sim.urdf import Joint
 
 
 class Part(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from demoforge.planners.motion.world import NODE, Cover
+from demoforge.sim.meshes import mesh_points
 from demoforge.sim.poses import to_matrix
 from demoforge.sim.task import Shape
-from demoforge.sim.urdf import resolve
 
 CANDIDATES = 1000
 """How many spheres a shape's cover is chosen from."""
@@ -39,9 +39,7 @@ def _corners(shape: Shape) -> np.ndarray:
     """Points in the shape's own frame whose hull holds it. A sphere is its centre, rounded later."""
     half = np.array(shape.size) / 2
     if shape.kind == "mesh":
-        import trimesh
-
-        return np.asarray(trimesh.load_mesh(resolve(shape.mesh)).vertices) * shape.size
+        return mesh_points(shape)
     if shape.kind == "box":
         return np.array(list(itertools.product((-1, 1), repeat=3))) * half
     if shape.kind == "sphere":

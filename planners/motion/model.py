@@ -15,12 +15,12 @@ from demoforge.planners.motion.lanes import LANES
 from demoforge.planners.motion.obstacles import Obstacles
 from demoforge.planners.motion.space import Space
 from demoforge.planners.motion.world import LINK, Cover, World
+from demoforge.sim.arm import robot_links
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.kinematics import links_to_tool, make_chain
 from demoforge.sim.poses import IDENTITY, Pose, compose, flat, from_yaw
 from demoforge.sim.robots import Robot
 from demoforge.sim.task import Mount, Shape
-from demoforge.sim.urdf import read_links
 
 FINGER_EXCESS, HAND_EXCESS, ARM_EXCESS, HELD_EXCESS = 0.0025, 0.006, 0.012, 0.002
 """The most, in metres, that spheres stand out of the shapes. A held body over 6 cm gets a thirtieth of its size."""
@@ -44,14 +44,15 @@ class SphereModel:
             raise DemoforgeError(f"Give each arm a mount whose position and yaw are finite numbers, not {mounts}.")
         self.limits = np.tile([self.chain.lower, self.chain.upper], len(mounts))
         """(2, D): the lowest and the highest position of each arm's joints, one arm after another."""
-        links = read_links(robot.urdf)
+        links = robot_links(robot)
         joints = {link.joint.name: link.joint for link in links if link.joint}
         self._finger_ranges = [(joints[name].lower, joints[name].upper) for name in robot.fingers]
         self._parts: list[Part] = []
         self._pairs: list[tuple[int, int]] = []
         self.tools: list[tuple[int, Pose]] = []
         """For each arm, the part that carries its tool, and the tool's pose in that part."""
-        key = f"{links} {robot.tool} {robot.fingers} {importlib.metadata.version('example-robot-data')}"
+        version = importlib.metadata.version("example-robot-data")
+        key = f"{links} {robot.tool} {robot.fingers} {robot.touching} {version}"
         touching, *arrays = cached(key, lambda: _fit_robot(robot))
         shaped = [link.name for link in links if link.collision]
         covers = {name: Cover(*arrays[4 * index : 4 * index + 4]) for index, name in enumerate(shaped)}
@@ -107,7 +108,7 @@ class SphereModel:
         rows |= {name: self.limits.shape[1] + arm * len(robot.fingers) + i for i, name in enumerate(robot.fingers)}
         places: dict[str | None, tuple[int, Pose]] = {None: (-1, (mount.position, from_yaw(mount.yaw)))}
         gripper = _gripper_links(robot)
-        for link in read_links(robot.urdf):
+        for link in robot_links(robot):
             parent, offset = places[link.parent]
             origin, joint = compose(offset, link.origin), link.joint
             places[link.name] = (len(self._parts), IDENTITY) if joint or link.collision else (parent, origin)
@@ -132,7 +133,7 @@ class SphereModel:
 def _gripper_links(robot: Robot) -> dict[str, float]:
     """The links from the last arm joint on, each with the excess that its spheres may have."""
     excess = {[link for link in links_to_tool(robot) if link.joint][-1].name: HAND_EXCESS}
-    for link in read_links(robot.urdf):
+    for link in robot_links(robot):
         if link.parent in excess:
             excess[link.name] = FINGER_EXCESS if link.joint else excess[link.parent]
     return excess
@@ -142,7 +143,7 @@ def _fit_robot(robot: Robot) -> list[np.ndarray]:
     from demoforge.planners.motion.fitting import fit_cover
     from demoforge.planners.motion.pairs import touching_pairs
 
-    excess, links = _gripper_links(robot), read_links(robot.urdf)
+    excess, links = _gripper_links(robot), robot_links(robot)
     covers = [fit_cover(link.collision, excess.get(link.name, ARM_EXCESS)) for link in links if link.collision]
     return [touching_pairs(robot), *itertools.chain(*covers)]
 

@@ -1,20 +1,16 @@
 """Shapes as triangles, for this renderer or any other. Mesh files are decimated once and cached for the user."""
 
-import contextlib
 import functools
 import hashlib
-import os
-import zipfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 
+from demoforge.sim.cache import cached
+from demoforge.sim.meshes import INLINE, decimated, load_mesh, resolve
 from demoforge.sim.poses import to_matrix
 from demoforge.sim.task import Shape
-from demoforge.sim.urdf import resolve
 
 FINE, COARSE = 2500, 1000
 """About how many triangles a mesh file keeps: for stills and films, and for shadows and slow machines."""
@@ -42,7 +38,7 @@ def join(meshes: Sequence[Mesh]) -> Mesh:
 
 
 def shapes_mesh(shapes: Sequence[Shape], triangles: int = FINE) -> Mesh:
-    """Shapes as one mesh in their body's frame. All but mesh files are white."""
+    """Shapes as one mesh in their body's frame. Those with no colour, and no mesh that has one, are white."""
     placed = []
     for shape in shapes:
         vertices, faces = _mesh_file(shape.mesh, triangles) if shape.kind == "mesh" else _unit(shape.kind)
@@ -51,7 +47,8 @@ def shapes_mesh(shapes: Sequence[Shape], triangles: int = FINE) -> Mesh:
         normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
         points = vertices[:, :3] * shape.size @ rotation.T + shape.position
         mirrored = np.prod(shape.size) < 0
-        placed.append(make_mesh(points, normals, vertices[:, 6:], faces[:, ::-1] if mirrored else faces))
+        color = shape.color[:3] if shape.color else vertices[:, 6:]
+        placed.append(make_mesh(points, normals, color, faces[:, ::-1] if mirrored else faces))
     return join(placed)
 
 
@@ -88,40 +85,12 @@ def _unit(kind: str) -> Mesh:
 
 @functools.cache
 def _mesh_file(address: str, triangles: int) -> Mesh:
-    source = resolve(address)
-    key = hashlib.sha256(source.read_bytes()).hexdigest()[:24]
-    cached = platformdirs.user_cache_path("demoforge") / "meshes" / f"{key}-{triangles}-{CACHE_VERSION}.npz"
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cached) as arrays:
-        return Mesh(arrays["vertices"], arrays["faces"])
-    mesh = _decimated(source, triangles)
-    # A cache that cannot be written only costs time.
-    with contextlib.suppress(OSError):
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        draft = cached.with_suffix(f".{os.getpid()}.npz")
-        np.savez(draft, vertices=mesh.vertices, faces=mesh.faces)
-        draft.replace(cached)
-    return mesh
+    def shade() -> Mesh:
+        pieces = decimated(load_mesh(address), triangles)
+        return join([_shaded(points, faces, np.array(color) / 255) for points, faces, color in pieces])
 
-
-def _decimated(source: Path, triangles: int) -> Mesh:
-    """Each piece is decimated by itself, which keeps the borders between colours sharp."""
-    import fast_simplification
-    import trimesh
-
-    pieces = [piece for piece in trimesh.load_scene(source).dump() if isinstance(piece, trimesh.Trimesh)]
-    share = triangles / sum(len(piece.faces) for piece in pieces)
-    meshes = []
-    for piece in pieces:
-        color = getattr(piece.visual, "material", piece.visual).main_color[:3] / 255  # type: ignore[union-attr]
-        welded = trimesh.Trimesh(piece.vertices, piece.faces)
-        points, faces = np.asarray(welded.vertices), np.asarray(welded.faces)
-        wanted = max(round(share * len(faces)), triangles // 16)
-        if wanted < len(faces):
-            # In millimetres, since the library's error thresholds are absolute.
-            points, faces = fast_simplification.simplify(points * 1000, faces, target_count=wanted, agg=5)[:2]
-            points = points / 1000
-        meshes.append(_shaded(points, faces, color))
-    return join(meshes)
+    content = address.encode() if address.startswith(INLINE) else resolve(address).read_bytes()
+    return Mesh(*cached("meshes", f"{hashlib.sha256(content).hexdigest()} {triangles} {CACHE_VERSION}", shade))
 
 
 def _shaded(points: np.ndarray, faces: np.ndarray, color: np.ndarray) -> Mesh:

@@ -1,0 +1,80 @@
+"""A robot's links as plain values that engines, planners and the renderer share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from demoforge.sim.errors import unknown
+from demoforge.sim.poses import IDENTITY, Pose, compose, from_rotvec, scale
+from demoforge.sim.task import Data, Shape, Vector
+
+
+class Joint(Data, frozen=True):
+    name: str
+    sliding: bool
+    axis: Vector
+    lower: float
+    upper: float
+    speed: float
+    effort: float
+    """Each of these two is 0 where the model does not say."""
+    follows: str = ""
+    """The joint that it mimics."""
+
+
+class Inertia(Data, frozen=True):
+    mass: float
+    frame: Pose
+    tensor: tuple[float, float, float, float, float, float]
+    """xx, yy, zz, xy, xz, yz, about the centre of mass."""
+
+
+class Link(Data, frozen=True):
+    name: str
+    parent: str | None
+    origin: Pose
+    """In the parent's frame, with the joint at zero."""
+    joint: Joint | None = None
+    """None where the link is fixed to its parent."""
+    inertia: Inertia | None = None
+    collision: tuple[Shape, ...] = ()
+    visual: tuple[Shape, ...] = ()
+
+    def origin_at(self, position: float) -> Pose:
+        """In the parent's frame, with the joint at `position`."""
+        if self.joint is None:
+            return self.origin
+        motion = scale(self.joint.axis, position)
+        return compose(self.origin, (motion, IDENTITY[1]) if self.joint.sliding else (IDENTITY[0], from_rotvec(motion)))
+
+
+def solid_box(mass: float, size: Vector, centre: Vector) -> Inertia:
+    x, y, z = (mass * side**2 / 12 for side in size)
+    return Inertia(mass, (centre, IDENTITY[1]), (y + z, x + z, x + y, 0.0, 0.0, 0.0))
+
+
+def path_to(links: Sequence[Link], name: str) -> list[Link]:
+    """From the root to the named link. Here and below, each of `links` comes after its parent."""
+    named = {link.name: link for link in links}
+    if name not in named:
+        raise unknown("link", name, named)
+    path = [named[name]]
+    while path[0].parent is not None:
+        path.insert(0, named[path[0].parent])
+    return path
+
+
+def branches(links: Sequence[Link], names: Iterable[str], fixed_only: bool = False) -> list[Link]:
+    """The named links with all that they carry, or with all that is fixed to them."""
+    found = set(names)
+    for link in links:
+        if link.parent in found and not (fixed_only and link.joint):
+            found.add(link.name)
+    return [link for link in links if link.name in found]
+
+
+def poses_at(links: Sequence[Link], positions: Mapping[str, float]) -> dict[str, Pose]:
+    """Each link's pose in the root's frame. Joints that `positions` does not name are at zero."""
+    poses: dict[str, Pose] = {}
+    for link in links:
+        origin = link.origin_at(positions.get(link.joint.name, 0.0) if link.joint else 0.0)
+        poses[link.name] = compose(poses[link.parent], origin) if link.parent else IDENTITY
+    return poses

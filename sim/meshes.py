@@ -1,0 +1,155 @@
+"""What a mesh's address means. Engines, planners and the renderer all read meshes through `load_mesh`.
+
+An address is a file of the example-robot-data package, or `data:` and the triangles themselves. So a description of a
+scene is complete in itself, and can name no other file.
+"""
+
+import base64
+import functools
+import importlib.metadata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.poses import to_matrix
+from demoforge.sim.task import Color, Shape
+
+PACKAGE, INLINE = "package://example-robot-data/", "data:"
+HULL_CORNERS = 128
+"""The most that a convex hull keeps."""
+
+
+class Piece(NamedTuple):
+    """The triangles of a mesh that share a colour."""
+
+    points: np.ndarray
+    """(V, 3)."""
+    faces: np.ndarray
+    """(F, 3), anticlockwise from outside."""
+    color: tuple[int, ...] = (255, 255, 255)
+
+
+@functools.cache
+def package_folder() -> Path:
+    share = importlib.metadata.distribution("example-robot-data").locate_file("cmeel.prefix/share")
+    return Path(str(share), "example-robot-data")
+
+
+@functools.cache
+def resolve(address: str) -> Path:
+    """The file at a `package://example-robot-data/...` address. Nothing outside that package can be named."""
+    path = package_folder().parent / address.removeprefix("package://")
+    if not address.startswith(PACKAGE) or ".." in path.parts or not path.is_file():
+        raise DemoforgeError(f"{address[:200]} is not a file of the example-robot-data package.")
+    return path
+
+
+@functools.lru_cache(maxsize=1024)
+def load_mesh(address: str) -> tuple[Piece, ...]:
+    """The triangles at a shape's address, before its `size` scales them. Do not change the arrays."""
+    if not address.startswith(INLINE):
+        return read_pieces(resolve(address))
+    try:
+        return tuple(_unpack(base64.b64decode(text)) for text in address.removeprefix(INLINE).split(","))
+    except (ValueError, IndexError):
+        raise DemoforgeError("A mesh in the description of the task or robot is damaged.") from None
+
+
+def read_pieces(path: Path) -> tuple[Piece, ...]:
+    import trimesh
+
+    pieces = []
+    for piece in trimesh.load_scene(path).dump():
+        if isinstance(piece, trimesh.Trimesh) and len(piece.faces):
+            color = getattr(piece.visual, "material", piece.visual).main_color[:3]  # type: ignore[union-attr]
+            welded = trimesh.Trimesh(piece.vertices, piece.faces)
+            pieces.append(Piece(np.asarray(welded.vertices), np.asarray(welded.faces), tuple(color.tolist())))
+    return tuple(pieces)
+
+
+def inline(pieces: Sequence[Piece], color: Color | None = None) -> Shape:
+    """A shape that holds these triangles. They are stored in a unit cube, so its `size` is their extents in metres."""
+    points = np.concatenate([piece.points for piece in pieces])
+    centre, size = (points.min(axis=0) + points.max(axis=0)) / 2, np.maximum(np.ptp(points, axis=0), 1e-6)
+    packed = (_pack(piece._replace(points=(piece.points - centre) / size)) for piece in pieces)
+    address = INLINE + ",".join(base64.b64encode(each).decode() for each in packed)
+    return Shape("mesh", tuple(size.tolist()), tuple(centre.tolist()), mesh=address, color=color)
+
+
+def _pack(piece: Piece) -> bytes:
+    """The colour and the number of points as uint16, the points as float32, and the faces as uint16."""
+    arrays = np.array([*piece.color, len(piece.points)], "<u2"), piece.points.astype("<f4"), piece.faces.astype("<u2")
+    return b"".join(array.tobytes() for array in arrays)
+
+
+def _unpack(packed: bytes) -> Piece:
+    *color, count = np.frombuffer(packed, "<u2", 4).tolist()
+    points = np.frombuffer(packed, "<f4", 3 * count, 8).reshape(-1, 3).astype(float)
+    faces = np.frombuffer(packed, "<u2", offset=8 + 12 * count).reshape(-1, 3).astype(np.int64)
+    if not (np.abs(points[faces]).max() <= 0.501):
+        raise ValueError
+    return Piece(points, faces, tuple(color))
+
+
+def hull(points: np.ndarray) -> Piece:
+    """The convex hull. One with too many corners keeps those that stand out most, and its extents."""
+    from scipy.spatial import ConvexHull
+
+    # Flat sheets get a thickness of 0.1 mm, since engines need a volume.
+    _, spread, axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    if spread[2] < 1e-5 * len(points) ** 0.5:
+        points = np.concatenate([points + side * 5e-5 * axes[2] for side in (-1, 1)])
+    whole = ConvexHull(points)
+    corners = points[whole.vertices]
+    kept = np.arange(len(corners))
+    if len(corners) > HULL_CORNERS:
+        directions = np.column_stack([np.eye(3), axes.T, np.ones(3), (1, -1, 1), (1, 1, -1), (-1, 1, 1)])
+        kept = np.unique([(corners @ directions).argmin(axis=0), (corners @ directions).argmax(axis=0)])
+        for _ in range(HULL_CORNERS - len(kept)):
+            planes = ConvexHull(corners[kept]).equations
+            kept = np.union1d(kept, [(corners @ planes[:, :3].T + planes[:, 3]).max(axis=1).argmax()])
+    found = ConvexHull(corners[kept])
+    a, b, c = found.points[found.simplices].transpose(1, 0, 2)
+    outward = (np.cross(b - a, c - a) * found.equations[:, :3]).sum(axis=1) > 0
+    return Piece(found.points, np.where(outward[:, None], found.simplices, found.simplices[:, ::-1]))
+
+
+def decimated(pieces: Sequence[Piece], triangles: int) -> list[Piece]:
+    """About that many triangles in all. Each piece is decimated by itself, which keeps borders between colours."""
+    import fast_simplification
+
+    share, fewer = triangles / sum(len(piece.faces) for piece in pieces), []
+    for points, faces, color in pieces:
+        wanted = max(round(share * len(faces)), triangles // 16)
+        if wanted < len(faces):
+            # In millimetres, since the library's error thresholds are absolute.
+            points, faces = fast_simplification.simplify(points * 1000, faces, target_count=wanted, agg=5)[:2]
+            points = points / 1000
+        fewer.append(Piece(points, faces, color))
+    return fewer
+
+
+def mesh_points(shape: Shape) -> np.ndarray:
+    """(V, 3) of a mesh, in metres in the shape's own frame. As a solid, the shape is their convex hull."""
+    return np.concatenate([piece.points for piece in load_mesh(shape.mesh)]) * shape.size
+
+
+def outline(shape: Shape) -> np.ndarray:
+    """(V, 3) points in the body's frame whose hull holds the shape."""
+    points = mesh_points(shape) if shape.kind == "mesh" else (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5) * shape.size
+    return points @ to_matrix(shape.rotation).T + shape.position
+
+
+@functools.lru_cache(maxsize=1024)
+def tightest_box(shape: Shape) -> Shape:
+    """The smallest box, turned any way, that holds a mesh."""
+    import trimesh
+    from scipy.spatial.transform import Rotation
+
+    inverse, size = trimesh.bounds.oriented_bounds(outline(shape))
+    frame = np.linalg.inv(inverse)
+    rotation = Rotation.from_matrix(frame[:3, :3]).as_quat()
+    return Shape("box", tuple(size.tolist()), tuple(frame[:3, 3].tolist()), tuple(rotation.tolist()))
