@@ -24,7 +24,7 @@ class CameraOptions:
     points: int = 0
     """Fuse the cameras into a cloud of this many points, with Open3D."""
     crop: Annotated[tuple[float, ...], tyro.conf.arg(metavar="X0 X1 Y0 Y1 Z0 Z1")] = ()
-    """The cloud's bounds in metres; by default the space above the table in front of the arm."""
+    """The cloud's bounds in metres; by default the space around the task's objects, above the table."""
     shadows: bool = False
     """Draw shadows, which takes about three times as long."""
     random_look: tuple[Look, ...] = ()

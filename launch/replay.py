@@ -78,7 +78,8 @@ class Replay:
         summaries, successes, max_drift = file.summaries()[:count], 0, 0.0
         faulty, lost, elsewhere = [], [], set()
         with progress("Replaying", count) as show:
-            outcomes = replay(setup, (file.read(index, states=True) for index in range(count)), min(count, 64) or 1)
+            episodes = (file.read(index, states=True, images=False) for index in range(count))
+            outcomes = replay(setup, episodes, min(count, 64) or 1)
             for index, (summary, outcome) in enumerate(zip(summaries, outcomes, strict=True)):
                 drift = math.inf if math.isnan(outcome.drift) else outcome.drift
                 successes, max_drift = successes + outcome.success, max(max_drift, drift)
@@ -111,7 +112,7 @@ class Replay:
 
             def paths() -> Iterator["np.ndarray"]:
                 for index in range(count):
-                    if (states := file.read(index, states=True).states) is None:
+                    if (states := file.read(index, states=True, images=False).states) is None:
                         raise DemoforgeError(f"The episodes of {self.file} have no states, so they cannot be filmed.")
                     yield states
                     show(index + 1)

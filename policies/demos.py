@@ -54,7 +54,7 @@ class Demos:
     def task(self) -> Setup | Foreign:
         """What a policy for these demos is made for."""
         if isinstance(self._header, Setup):
-            return self._header
+            return self._header.with_cameras(None)  # A policy that sees the state needs none.
         lowest, highest = np.inf, -np.inf
         for index in range(len(self.paths)):
             for episode, actions in self.episodes(index, failures=True):

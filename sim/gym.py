@@ -35,8 +35,10 @@ def action_space(scene: Scene) -> spaces.Box:
 
 
 def observation_space(scene: Scene) -> spaces.Dict:
-    state = {key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in scene.observe.sizes.items()}
-    seen = {
+    state: dict[str, spaces.Space] = {
+        key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in scene.observe.sizes.items()
+    }
+    seen: dict[str, spaces.Space] = {
         key: spaces.Box(low, high, shape, dtype) for key, (shape, dtype, low, high) in channels(scene.setup).items()
     }
     return spaces.Dict(state | seen)
@@ -76,8 +78,10 @@ class _Drawing:
         return tuple(renderer.image(state) for state in self._env.states)
 
     def close(self) -> None:
-        for each in filter(None, (self._renderer, self._rig)):
-            each.close()
+        if self._renderer:
+            self._renderer.close()
+        if self._rig:
+            self._rig.close()
         self._renderer = self._rig = None
 
 

@@ -58,10 +58,16 @@ class Setup(Data, frozen=True):
         return per_arm * len(self.task.arms)
 
     def with_cameras(self, cameras: Cameras | Sequence[str | View] | None) -> "Setup":
-        """The same with other cameras, or with none. Names and views get the default settings."""
+        """The same with other cameras, fitted to the task, or with none. Names and views get the default settings."""
         if cameras and not isinstance(cameras, Cameras):
             cameras = make_cameras(*([cameras] if isinstance(cameras, str) else cameras))
-        return Setup(**msgspec.structs.asdict(self) | {"cameras": cameras or None})
+        if isinstance(cameras, Cameras):
+            from demoforge.sim.cameras.framing import framed
+            from demoforge.sim.scene import get_scene
+
+            cameras = framed(cameras, get_scene(self.with_cameras(None)))
+        fields: dict[str, Any] = msgspec.structs.asdict(self) | {"cameras": cameras or None}
+        return Setup(**fields)
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)

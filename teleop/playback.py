@@ -45,7 +45,7 @@ class Playback:
 
     def select(self, index: int) -> None:
         index = min(max(index, 0), len(self.summaries) - 1)
-        self.episode = self._file.read(index, states=True)
+        self.episode = self._file.read(index, states=True, images=False)
         self.index = index
         self.position = 0.0
         """In steps, with the fraction that has passed of the next."""

@@ -10,6 +10,7 @@ from demoforge.planners.motion.planning import Motion, get_planner, plan, plan_s
 from demoforge.planners.motion.query import Planner, Query, path_length
 from demoforge.planners.motion.roadmap import Roadmap
 from demoforge.planners.motion.rrt import rrt_connect
+from demoforge.planners.motion.scans import arm_spheres, scan_shapes
 from demoforge.planners.motion.simplify import shortcut
 from demoforge.planners.motion.space import Space
 from demoforge.planners.motion.timing import Trajectory, time_path
@@ -30,11 +31,13 @@ __all__ = [
     "ToolGoal",
     "Trajectory",
     "Upright",
+    "arm_spheres",
     "get_planner",
     "path_length",
     "plan",
     "plan_straight",
     "rrt_connect",
+    "scan_shapes",
     "shortcut",
     "solve_ik",
     "time_path",

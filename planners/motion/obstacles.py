@@ -21,7 +21,7 @@ class Obstacles:
         if len(shapes) != len(owners) or min(owners, default=0) < 0:
             raise DemoforgeError("Give each obstacle's shape one owner: the index of its body, from 0 up.")
         if any(shape.kind not in _KINDS for shape in shapes):
-            raise DemoforgeError("Obstacles are boxes, spheres and cylinders. Build a mesh's outline from those.")
+            raise DemoforgeError("Obstacles are boxes, spheres and cylinders. `scan_shapes` turns a mesh into boxes.")
         self.shapes = tuple(shapes)
         self.owners = np.array(owners, dtype=np.int64)
         self.bodies = max(owners, default=-1) + 1

@@ -14,6 +14,7 @@ from demoforge.planners.motion.model import Held, SphereModel
 from demoforge.planners.motion.obstacles import Obstacles
 from demoforge.planners.motion.planning import Motion, plan, plan_straight
 from demoforge.planners.motion.query import Planner
+from demoforge.planners.motion.scans import arm_spheres, scan_shapes
 from demoforge.planners.motion.space import Space
 from demoforge.planners.motion.upright import Upright
 from demoforge.sim.errors import DemoforgeError
@@ -23,7 +24,7 @@ from demoforge.sim.robots import Robot
 from demoforge.sim.task import Data, Mount, Shape
 
 MOST_CHARACTERS = 100_000_000
-MOST_SHAPES, MOST_HELD_SHAPES, MOST_GOALS, MOST_ARMS = 10_000, 16, 1000, 4
+MOST_SHAPES, MOST_HELD_SHAPES, MOST_GOALS, MOST_ARMS, MOST_SCANS = 10_000, 16, 1000, 4, 16
 UP = (0.0, 0.0, 1.0)
 Number = Annotated[float, Meta(ge=-100, le=100)]
 Size = Annotated[float, Meta(ge=1e-5, le=100)]
@@ -57,6 +58,17 @@ class Sphere(Placed, frozen=True):
     radius: Size
 
 
+class Scan(Placed, frozen=True, kw_only=True):
+    """A point cloud or a mesh. Once read, `file` no longer depends on the folder of the problems."""
+
+    file: str
+    position: tuple[Number, Number, Number] = IDENTITY[0]
+    voxel: Annotated[float, Meta(ge=0.001, le=1)] = 0.01
+    scale: Size = 1.0
+    arm_at: Joints | None = None
+    """The arm's joints in a scan that shows it, which takes it out."""
+
+
 class Shapes(Data, frozen=True, kw_only=True):
     boxes: tuple[Box, ...] = ()
     cylinders: tuple[Cylinder, ...] = ()
@@ -83,6 +95,7 @@ class Problem(Shapes, frozen=True):
     upright: Annotated[float, Meta(ge=0.001, le=3.14)] | None = None
     """The radians by which each tool may tilt from how it is at the start."""
     opening: Annotated[float, Meta(ge=0)] | None = None
+    scans: Annotated[tuple[Scan, ...], Meta(max_length=MOST_SCANS)] = ()
     held: Shapes = Shapes()
     """What the first arm holds, in its tool frame."""
     scene: Any = None
@@ -106,7 +119,7 @@ class Problem(Shapes, frozen=True):
         return [place.pose if place else None for place in places]
 
     def solve(self, model: SphereModel, planner: Planner, seed: int, timeout: float) -> Motion:
-        space = make_space(model, self.shapes, self.held.shapes, self.opening)
+        space = make_space(model, self.shapes, self.held.shapes, self.opening, self.scans)
         if self.upright:
             arms = enumerate(np.reshape(self.start, (len(model.tools), -1)))
             ups = {arm: rotate(conjugate(tool_pose(model.chain, arm, joints)[1]), UP) for arm, joints in arms}
@@ -150,12 +163,28 @@ def read_problems(path: Path, robot: Robot) -> ProblemFile:
             raise DemoforgeError(f"{where} needs from 1 to {len(content.arms)} poses in `goal_pose`, as `arms` has.")
         if (problem.opening or 0.0) > robot.opening:
             raise DemoforgeError(f"{where} has an `opening` above the {robot.name}'s {robot.opening} m.")
+        if any(scan.arm_at is not None and len(scan.arm_at) != width for scan in problem.scans):
+            raise DemoforgeError(f"{where} needs {width} numbers in a scan's `arm_at`.")
+        for scan in problem.scans:
+            msgspec.structs.force_setattr(scan, "file", str(path.parent / Path(scan.file).expanduser()))
+            msgspec.structs.force_setattr(scan, "name", None)  # A label, which may be a list, and scans are hashed.
+            if not Path(scan.file).is_file():
+                raise DemoforgeError(f"{where} names the scan {scan.file}, which does not exist.")
     return content
 
 
 @functools.lru_cache(maxsize=1)
-def make_space(model: SphereModel, shapes: tuple[Shape, ...], held: tuple[Shape, ...], opening: float | None) -> Space:
+def make_space(
+    model: SphereModel,
+    shapes: tuple[Shape, ...],
+    held: tuple[Shape, ...],
+    opening: float | None,
+    scans: tuple[Scan, ...] = (),
+) -> Space:
     """Problems in a row with the same scene share a space, and so a roadmap."""
+    for scan in scans:
+        arm = None if scan.arm_at is None else arm_spheres(make_space(model, (), held, opening), scan.arm_at)
+        shapes += scan_shapes(scan.file, scan.voxel, scan.pose, scan.scale, arm)
     obstacles = Obstacles(shapes + held, [0] * len(shapes) + [1] * len(held))
     gap = model.robot.opening if opening is None else opening
     return model.space(obstacles, np.array([flat(IDENTITY)] * 2), gap, held=Held(1, IDENTITY) if held else None)

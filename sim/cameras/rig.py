@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from demoforge.sim.cameras.clouds import Shot, fuse, load_open3d
+from demoforge.sim.cameras.framing import framed
 from demoforge.sim.cameras.looks import Appearance, appearance
 from demoforge.sim.cameras.spec import View
 from demoforge.sim.errors import DemoforgeError
@@ -63,7 +64,8 @@ class Rig:
     def __init__(self, setup: Setup, gl: "moderngl.Context | None" = None) -> None:
         if setup.cameras is None:
             raise DemoforgeError("This setup has no cameras. Give it some, as in make_setup(..., cameras=['front']).")
-        self.cameras, self.scene = setup.cameras, get_scene(setup)
+        self.scene = get_scene(setup)
+        self.cameras = framed(setup.cameras, self.scene)
         self.labels, self.channels = labels(setup), channels(setup)
         if self.cameras.points:
             load_open3d()
@@ -73,6 +75,8 @@ class Rig:
         self._look = functools.lru_cache(4096)(functools.partial(appearance, self.cameras, len(self.scene.names)))
         self._worn: Appearance | None = None
         self._sensor = Sensor(self.scene, self.cameras.size, self.cameras.shadows, gl)
+        self.driver: str = self._sensor.gl.info["GL_RENDERER"]
+        """What draws, such as "llvmpipe". The same pixels come from the same driver."""
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +90,7 @@ class Rig:
     def observe(self, states: np.ndarray, seeds: int | Sequence[int] = 0) -> Observations:
         """What is seen in `states` (N, S), in new arrays. `seeds` is their episode's seed, or one for each state."""
         cameras = self.cameras
-        obs = {key: np.empty((len(states), *each.shape), each.dtype) for key, each in self.channels.items()}
+        obs: Observations = {key: np.empty((len(states), *one.shape), one.dtype) for key, one in self.channels.items()}
         measure = bool(cameras.depth or cameras.segmentation or cameras.points)
         each_seed = [seeds] * len(states) if isinstance(seeds, int | np.integer) else seeds
         with self._sensor.gl:
@@ -105,6 +109,7 @@ class Rig:
 
     def _fuse(self, seen: Observations, points: int) -> np.ndarray:
         shots = [Shot(*(seen[f"{view.name}_{kind}"] for kind in Shot._fields)) for view in self.cameras.views]
+        assert self.cameras.crop is not None
         return fuse(shots, self.cameras.crop, points)
 
     def _see(self, state: np.ndarray, seed: int, measure: bool) -> Observations:
@@ -115,13 +120,13 @@ class Rig:
             sensor.dress(look.shifts, look.table, look.to_sun)
             self._worn = look
         sensor.place(scene.part_poses(state))
-        seen = {}
+        seen: Observations = {}
         for view, pose in zip(self.cameras.views, look.mounts, strict=True):
             if view.arm is not None:
                 joints = arm_part(scene.layout, state, scene.layout.joint_pos, view.arm).tolist()
                 pose = compose(tool_pose(scene.chain, view.arm, joints), pose)
             camera = Camera(pose, math.radians(view.field_degrees), near=NEAR)
-            shot = {"image": np.empty((height, width, 3), np.uint8), "pose": np.eye(4, dtype=np.float32)}
+            shot: Observations = {"image": np.empty((height, width, 3), np.uint8), "pose": np.eye(4, dtype=np.float32)}
             shot["pose"][:3, :3], shot["pose"][:3, 3] = to_matrix(pose[1]) * (1, -1, -1), pose[0]
             shot["intrinsics"] = _intrinsics(view, width, height)
             sensor.color(camera, look.light, shot["image"])

@@ -27,6 +27,8 @@ class View(Data, frozen=True):
     field_degrees: float = 45.0
     """The angle from the picture's bottom to its top."""
     arm: int | None = None
+    fit: bool = False
+    """Keep only its direction, and move it to where it sees all the places at which the task's objects start."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name):
@@ -35,6 +37,8 @@ class View(Data, frozen=True):
             raise DemoforgeError(f"The camera {self.name} has a number beyond {FARTHEST:g}. Give its place in metres.")
         if not 5 <= self.field_degrees <= 150:
             raise DemoforgeError(f"The camera {self.name} needs field_degrees from 5 to 150, not {self.field_degrees}.")
+        if self.fit and self.arm is not None:
+            raise DemoforgeError(f"The camera {self.name} rides on an arm, so it cannot also `fit` the task.")
         sight = [end - start for start, end in zip(self.position, self.look_at, strict=True)]
         if math.hypot(*sight) < 1e-6:
             raise DemoforgeError(f"The camera {self.name} looks at its own position. Move look_at.")
@@ -47,9 +51,9 @@ _ON_HAND: Any = ((0.075, 0.0, -0.085), (0.0, 0.0, 0.083), (1.0, 0.0, 0.0), 68.0)
 VIEWS = {
     view.name: view
     for view in (
-        View("front", (1.0, 0.0, 0.48), (0.48, 0.0, 0.1)),
-        View("side", (0.5, -0.72, 0.36), (0.48, 0.0, 0.12)),
-        View("top", (0.62, 0.0, 1.0), (0.5, 0.0, 0.0), (-1.0, 0.0, 0.0)),
+        View("front", (1.0, 0.0, 0.7), (0.0, 0.0, 0.0), fit=True),
+        View("side", (0.0, -1.0, 0.45), (0.0, 0.0, 0.0), fit=True),
+        View("top", (0.35, 0.0, 1.0), (0.0, 0.0, 0.0), field_degrees=30.0, fit=True),
         View("wrist", *_ON_HAND, arm=0),  # type: ignore[misc]
         View("second_wrist", *_ON_HAND, arm=1),  # type: ignore[misc]
     )
@@ -66,8 +70,8 @@ class Cameras(Data, frozen=True):
     segmentation: bool = False
     points: int = 0
     """The size of `point_cloud`, which is fused from all views; 0 for none."""
-    crop: tuple[Interval, Interval, Interval] = ((0.15, 0.85), (-0.45, 0.45), (0.002, 0.5))
-    """The cloud's bounds in x, y and z. These leave out the table's top, which would take most of the points."""
+    crop: tuple[Interval, Interval, Interval] | None = None
+    """The cloud's x, y and z. By default around the task, and above the table, which would take most points."""
     shadows: bool = False
     random_look: tuple[Look, ...] = ()
     """What each episode's seed changes."""
@@ -82,7 +86,7 @@ class Cameras(Data, frozen=True):
             raise DemoforgeError(f"An image must be from 8 to {LARGEST_SIDE:,} pixels a side, not {self.size}.")
         if not 0 <= self.points <= MOST_POINTS:
             raise DemoforgeError(f"A cloud may have up to {MOST_POINTS:,} points, not {self.points:,}.")
-        if not all(-FARTHEST <= low < high <= FARTHEST for low, high in self.crop):
+        if not all(-FARTHEST <= low < high <= FARTHEST for low, high in self.crop or ()):
             raise DemoforgeError(f"The crop needs a low and a higher bound in metres for x, y and z, not {self.crop}.")
         if wrong := [name for name in self.random_look if name not in get_args(Look)]:
             raise unknown("random look", wrong[0], get_args(Look))

@@ -53,7 +53,7 @@ class Sensor(Renderer):
 
     def color(self, camera: Camera, light: np.ndarray, image: np.ndarray) -> None:
         """Fill `image`, (H, W, 3) uint8 with its top row first. `light` multiplies red, green and blue."""
-        self._lens = (camera.matrix(self.size[0] / self.size[1]), *self._large.size)
+        self._lens = (camera.matrix(self.size[0] / self.size[1]), self._large.size[0], self._large.size[1])
         self.draw(self._large.target, camera)
         self._large.target.read_into(self._samples, components=4)
         _halve(self._samples, light, image)
@@ -78,7 +78,8 @@ class Sensor(Renderer):
         """Most of an arm's triangles fall between a small picture's pixels. Software OpenGL is slow to skip them."""
         if callable(source):
             return super()._put(kind, source, placement if source is room.floor else self._table, detail)
-        shown = _shown(*self._mesh(source, detail), placement, *(self._sun if kind == "DEPTH" else self._lens))
+        vertices, faces = self._mesh(source, detail)
+        shown = _shown(vertices, faces, placement, *(self._sun if kind == "DEPTH" else self._lens))
         if len(shown):
             array = self._array(kind, self.shadows, source, detail)
             array.index_buffer.write(shown)
