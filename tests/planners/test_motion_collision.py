@@ -142,7 +142,7 @@ def test_ik_finds_the_controllers_elbow(model):
 
 
 def test_the_cache_computes_once_and_again_after_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
     assert cache.cached("key", lambda: [np.arange(99)])[0][-1] == 98
     assert cache.cached("key", lambda: [np.arange(5)])[0][-1] == 98
     (file,) = tmp_path.glob("*/*")

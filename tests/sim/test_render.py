@@ -70,7 +70,7 @@ def test_an_impossible_size_is_refused(renderer):
 
 
 def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(meshes.platformdirs, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
     address = next(part for part in SCENE.parts if "hand" in part.name).visual[0].mesh
     load = meshes._mesh_file.__wrapped__
     made = load(address, 1000)
