@@ -1,6 +1,6 @@
-"""The episode store's speed, growth and safety, on made-up episodes. It needs Linux or macOS.
+"""The episode store's speed, growth and safety. It needs Linux or macOS.
 
-python benchmarks/storage.py [speed] [scale] [kills]
+python benchmarks/storage.py [kills] [scale] [speed] [training]
 """
 
 import contextlib
@@ -18,12 +18,14 @@ import h5py
 
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.store import EpisodeFile, EpisodeWriter
+from demoforge.launch.cli import main
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 from tests.episodes.kills import soak  # noqa: E402
-from tests.episodes.synthetic import SETUP, WIDTHS, episode  # noqa: E402
+from tests.episodes.synthetic import SETUP, episode  # noqa: E402
+from tests.launch import command_kills  # noqa: E402
 
 MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 """In the unit of `ru_maxrss`."""
@@ -59,26 +61,46 @@ def write_plainly(path: Path, episodes: list[Episode]) -> None:
 
 
 def speed(folder: Path) -> None:
-    from robomimic.utils.dataset import ObsUtils, SequenceDataset
-
-    def load_ours() -> object:
-        with EpisodeFile(path) as file:
-            return [file.read(index) for index in range(len(file))]
-
-    def load_theirs() -> object:
-        keys = ["actions", "rewards", "dones"]
-        with contextlib.redirect_stdout(io.StringIO()):
-            ObsUtils.initialize_obs_utils_with_obs_specs({"obs": {"low_dim": list(WIDTHS), "rgb": []}})
-            return SequenceDataset(str(path), list(WIDTHS), keys, hdf5_cache_mode="low_dim", load_next_obs=False)
-
     path, episodes = folder / "speed.hdf5", [episode(seed) for seed in range(1000)]
     single = milliseconds(lambda: write_ours(path, episodes[:100], 1), 100)
     plain = milliseconds(lambda: write_plainly(folder / "plain.hdf5", episodes[:300]), 300)
     ours = milliseconds(lambda: write_ours(path, episodes, 50), 1000)
     print(f"add, 50 at a time: {ours:.2f} CPU-ms an episode; plain h5py {plain:.2f} ({plain / ours:.1f}x)")
     print(f"add, one at a time: {single:.2f} CPU-ms; {path.stat().st_size / 1e6:.0f} kB an episode")
-    ours, theirs = milliseconds(load_ours, 1000), milliseconds(load_theirs, 1000)
-    print(f"load for training: {ours:.2f} CPU-ms an episode; robomimic {theirs:.2f} ({theirs / ours:.1f}x)")
+
+
+def training(folder: Path) -> None:
+    """On real demos. Both sides give 10 steps of every observation, the actions and the rewards, as batched tensors."""
+    import torch
+    from robomimic.utils.dataset import ObsUtils, SequenceDataset
+    from torch.utils.data import DataLoader, RandomSampler
+
+    from demoforge.episodes.windows import Windows
+
+    def theirs(cache: str | None) -> SequenceDataset:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            ObsUtils.initialize_obs_utils_with_obs_specs({"obs": {"low_dim": keys, "rgb": []}})
+            options = {"seq_length": 10, "get_pad_mask": True, "hdf5_cache_mode": cache, "load_next_obs": False}
+            return SequenceDataset(str(path), keys, ["actions", "rewards"], **options)
+
+    def rate(dataset: torch.utils.data.Dataset, count: int, batch: int | None = 256) -> float:
+        loader = DataLoader(dataset, batch, sampler=RandomSampler(dataset, True, count))
+        return 1000 / milliseconds(lambda: sum(1 for _ in loader), count)
+
+    path, count = folder / "demos.hdf5", 300
+    torch.set_num_threads(1)
+    main(["generate", "stack", "-n", str(count), "-o", str(path), "--workers", "1"])
+    with EpisodeFile(path) as file:
+        keys = list(file[0].obs)
+    ours, peer = milliseconds(lambda: Windows(path, 10, 10), count), milliseconds(lambda: theirs("low_dim"), count)
+    print(f"load for training: {ours:.2f} CPU-ms an episode; robomimic {peer:.2f} ({peer / ours:.1f}x)")
+    ours = rate(Windows(path, 10, 10), 51_200)
+    print(f"random windows: {ours:,.0f} a CPU-second")
+    for cache, windows in ((None, 256), ("low_dim", 2048), ("all", 10_240)):
+        peer = rate(theirs(cache), windows)
+        print(f"  robomimic with the cache {cache}: {peer:,.0f} ({ours / peer:.1f}x)")
+    ours, peer = rate(Windows(path, 10, 10), 2048, None), rate(theirs("low_dim"), 2048, None)
+    print(f"one window at a time: {ours:,.0f}; robomimic with the cache low_dim {peer:,.0f} ({ours / peer:.1f}x)")
 
 
 def command(*words: object) -> str:
@@ -108,11 +130,13 @@ def scale(folder: Path) -> None:
 
 
 def kills(folder: Path) -> None:
-    print(f"nothing saved was lost after: {dict(soak(folder, 500))}")
+    for name, run in (("recording", soak), ("commands", command_kills.soak)):
+        (folder / name).mkdir()
+        print(f"{name}: nothing saved was lost after {dict(run(folder / name, 500))}")
 
 
 if __name__ == "__main__":
-    parts = {"kills": kills, "scale": scale, "speed": speed}  # Speed is last, since it imports torch.
+    parts = {"kills": kills, "scale": scale, "speed": speed, "training": training}  # Torch is imported last.
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[name](Path(temporary))

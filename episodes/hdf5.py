@@ -14,7 +14,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5p, h5s, h5t, h5z
+from h5py import h5, h5a, h5d, h5g, h5l, h5p, h5s, h5t, h5z
 
 from demoforge.episodes.journal import read_at
 from demoforge.sim.errors import DemoforgeError
@@ -137,6 +137,7 @@ class Group:
     def __init__(self, identifier: h5g.GroupID, name: str, source: Source) -> None:
         self.id, self.name, self.source = identifier, name, source
         self.links = identifier.links
+        self._addresses: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
         return bool(self.links.exists(name.encode()))
@@ -150,8 +151,20 @@ class Group:
         self.links.iterate(found.append)
         return [name.decode() for name in found]
 
+    def listed(self) -> "Group":
+        """With all of its members looked up at once, which is quicker if most of them will be read."""
+
+        def note(name: bytes, link: h5l.LinkInfo) -> None:
+            if link.type == h5l.TYPE_HARD:
+                self._addresses[name.decode()] = link.u
+
+        self.links.iterate(note, info=True, order=h5.ITER_NATIVE)
+        return self
+
     def address(self, name: str) -> int:
         """Where a member's header is in this file."""
+        if name in self._addresses:
+            return self._addresses[name]
         try:
             link = None if "/" in name else self.links.get_info(name.encode())
         except (KeyError, RuntimeError):

@@ -190,7 +190,7 @@ def read_episode(
 ) -> Episode:
     steps, details = summary.steps, read_details(group)
     rewards = group.exactly("rewards", np.dtype(np.float32), (steps,))
-    obs, observed = {}, group.group("obs")
+    obs, observed = {}, group.group("obs").listed()
     last = group.exactly("last_obs", columns.record, ()) if columns.record.names else np.empty((), columns.record)
     for key in keys:
         if (each := columns.obs[key]).is_image:

@@ -165,7 +165,7 @@ class EpisodeFile:
 
     def _group(self, root: Group, summary: Summary) -> Group:
         try:
-            return self._data.group(summary.name)
+            return self._data.group(summary.name).listed()
         except Damaged:
             if summary.name in {held.name for held in summarise(read_index(root))}:
                 raise

@@ -60,10 +60,15 @@ class Rewrite(Filling):
         self._names = [[each.name for each in source.summaries()] for source in sources]
         self._starts = np.cumsum([0] + [source.rows["number"].max(initial=-1) + 1 for source in sources]).tolist()
 
-    def put(self, index: int, episode: Episode, source: int = 0, simulated: bool = False) -> None:
-        """Store what a source's episode has become, in the sources' order. `simulated` says that its states are new."""
+    def put(self, index: int, episode: Episode, source: int = 0, simulated: bool = False) -> str:
+        """Store what a source's episode has become, in the sources' order, and return its name.
+
+        `simulated` says that its states are new.
+        """
         versions = None if simulated else self.sources[source].versions(index)
-        self.add(Entry(episode, self._starts[source] + number_of(self._names[source][index]), versions))
+        number = self._starts[source] + number_of(self._names[source][index])
+        self.add(Entry(episode, number, versions))
+        return f"demo_{number}"
 
     def inherit(self) -> None:
         masks: dict[str, list[str]] = {}

@@ -1,7 +1,8 @@
 """Windows of steps as a torch `Dataset`. This is the one module of the package that imports torch."""
 
+import math
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,17 +46,14 @@ class Windows(Dataset):
             self._images = [key for key, column in chosen.items() if column.is_image]
             self._ends = np.cumsum([self._summaries[place].steps for place in self._places])
             self._starts = np.concatenate([[0], self._ends[:-1]])
-            shapes = {"rewards": ()} | ({"actions": columns.actions.shape} if columns.actions else {})
-            self._steps = {name: np.empty((len(self), *shape), np.float32) for name, shape in shapes.items()}
-            self._obs = {
-                key: np.empty((len(self), *each.shape), np.float32) for key, each in chosen.items() if not each.is_image
-            }
+            self._obs = _Table(len(self), {key: each.shape for key, each in chosen.items() if not each.is_image})
+            self._steps = _Table(
+                len(self), {"rewards": ()} | ({"actions": columns.actions.shape} if columns.actions else {})
+            )
             for place, start, end in zip(self._places, self._starts.tolist(), self._ends.tolist(), strict=True):
-                episode = file.read(place, keys=self._obs)
-                for key, table in self._obs.items():
-                    table[start:end] = episode.obs[key][:-1]
-                for name, table in self._steps.items():
-                    table[start:end] = getattr(episode, name)
+                episode = file.read(place, keys=self._obs.names)
+                self._obs.fill(start, end, episode.obs)
+                self._steps.fill(start, end, vars(episode))
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -86,11 +84,8 @@ class Windows(Dataset):
 
     def _gather(self, step: int | np.ndarray, start: np.ndarray, end: np.ndarray) -> dict[str, Any]:
         past, future = np.maximum(step + self._past, start), step + self._future
-        inside = np.minimum(future, end - 1)
-        window: dict[str, Any] = {name: torch.from_numpy(table.take(inside, 0)) for name, table in self._steps.items()}
-        window["obs"] = {key: torch.from_numpy(table.take(past, 0)) for key, table in self._obs.items()}
-        window["valid"] = torch.from_numpy(future < end)
-        return window
+        window: dict[str, Any] = self._steps.take(np.minimum(future, end - 1))
+        return window | {"obs": self._obs.take(past), "valid": torch.from_numpy(future < end)}
 
     def _pictures(self, step: int, episode: int) -> dict[str, torch.Tensor]:
         if self._file is None or self._file.process != os.getpid():
@@ -116,6 +111,24 @@ def _choose(file: EpisodeFile, mask: str | None, failures: bool) -> list[int]:
     if not places:
         raise DemoforgeError(f"{file.path} has no episode to make windows of. `failures=True` takes failed ones too.")
     return places
+
+
+class _Table:
+    """Numbers and vectors side by side, so that one lookup fetches them all."""
+
+    def __init__(self, rows: int, shapes: dict[str, tuple[int, ...]]) -> None:
+        self.names, self._scalars = list(shapes), [name for name, shape in shapes.items() if not shape]
+        self._widths = [math.prod(shape) for shape in shapes.values()]
+        self._rows = np.empty((rows, sum(self._widths)), np.float32)
+
+    def fill(self, start: int, end: int, arrays: Mapping[str, np.ndarray]) -> None:
+        if self.names:
+            self._rows[start:end] = np.column_stack([arrays[name] for name in self.names])[: end - start]
+
+    def take(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
+        parts = torch.from_numpy(self._rows.take(rows, 0)).split_with_sizes(self._widths, -1)
+        taken = dict(zip(self.names, parts, strict=True))
+        return taken | {name: taken[name].squeeze(-1) for name in self._scalars}
 
 
 class _Window(dict):

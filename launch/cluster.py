@@ -25,10 +25,13 @@ class RayPool(Generic[Item, Result]):
             import ray
         except ImportError:
             raise DemoforgeError('--ray needs Ray. Install it with: pip install "demoforge[ray]"') from None
-        _check_address(address)
+        if address != "auto":
+            _check_address(address)
+        from ray.exceptions import RayError
+
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, RayError) as error:
             raise DemoforgeError(f"Cannot join the Ray cluster at {address}: {error}") from None
         self._ray, self._most = ray, most
         self._task, self._work = ray.remote(max_retries=RETRIES)(_run), ray.put(pickle.dumps(work))

@@ -51,7 +51,7 @@ def _copy(rewrite: "Rewrite", places: list[int], change: "Callable[[Episode], Ep
 
 @dataclass(frozen=True)
 class Merge:
-    """Join files of one setup. An episode that several of them hold is taken once."""
+    """Join files of one setup. An episode that several of them hold is taken once, as bad if any says so."""
 
     files: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="FILE ...")]
     """The episode files."""
@@ -64,18 +64,25 @@ class Merge:
 
     def run(self) -> Report:
         from demoforge.episodes.editing.survey import fingerprint
+        from demoforge.episodes.episode import Label
         from demoforge.episodes.rewrite import rewriting
 
         if not self.files:
             raise DemoforgeError("Name the episode files to merge.")
         with rewriting(self.files, self.output, self.overwrite) as rewrite:
-            seen, total, done = dict[tuple[bytes, str], int](), sum(map(len, rewrite.sources)), 0
+            seen, labels = dict[bytes, tuple[int, str, Label]](), dict[str, Label]()
+            total, done = sum(map(len, rewrite.sources)), 0
             with progress("Merging", total) as show:
                 for source, file in enumerate(rewrite.sources):
                     for place, episode in enumerate(file):
-                        if seen.setdefault((fingerprint(episode), episode.label), source) == source or self.keep_copies:
-                            rewrite.put(place, episode, source)
+                        first = seen.get(mark := fingerprint(episode))
+                        if first is None or first[0] == source or self.keep_copies:
+                            seen[mark] = source, rewrite.put(place, episode, source), episode.label
+                        elif episode.label and labels.get(first[1], first[2]) != "bad":
+                            labels[first[1]] = episode.label
                         show(done := done + 1)
+            rewrite.flush()
+            rewrite.writer.set_labels(labels)
         copies = total - rewrite.episodes
         note = f"Left out {copies:,} that an earlier file holds too; --keep-copies keeps them." if copies else ""
         return written(rewrite, self.output, note, copies=copies)

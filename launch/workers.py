@@ -13,6 +13,7 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -42,7 +43,7 @@ class Parallel:
     workers: int | None = None
     """Processes to use: by default one for each core. The result does not depend on it."""
     ray: Annotated[str | None, tyro.conf.arg(metavar="ADDRESS")] = None
-    """Do the work on the Ray cluster at HOST:PORT. The output is still written here."""
+    """Do the work on this Ray cluster: HOST:PORT, or auto. The output is still written here."""
 
     @contextlib.contextmanager
     def pool(
@@ -54,7 +55,11 @@ class Parallel:
         if self.ray is not None:
             from demoforge.launch.cluster import RayPool
 
-            with contextlib.closing(RayPool(work, self.ray, self.workers)) as cluster:
+            # Ray tells of lost workers on standard output, which is for the command's report alone.
+            with (
+                contextlib.redirect_stdout(sys.stderr),
+                contextlib.closing(RayPool(work, self.ray, self.workers)) as cluster,
+            ):
                 yield cluster.map
         else:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

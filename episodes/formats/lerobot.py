@@ -111,7 +111,7 @@ class Writer:
         """LeRobot's policies take the robot's own state apart from the objects'."""
         steps, frames = len(episode), np.arange(len(episode))
         bodies = self.header.task.objects if isinstance(self.header, Setup) else ()
-        outside = {f"{body.name}_{part}" for body in bodies for part in ("pos", "quat")}
+        outside = {key for key in episode.obs for body in bodies if key.startswith(f"{body.name}_")}
         columns, names = dict[str, np.ndarray](), {"action": action_names(self.header)}
         for feature, of_objects in (("observation.state", False), ("observation.environment_state", True)):
             obs = episode.obs

@@ -1,0 +1,125 @@
+import json
+import os
+import signal
+import socket
+import sys
+import time
+
+import pytest
+
+from demoforge.episodes import EpisodeFile
+from demoforge.launch.attempts import Job
+from demoforge.sim import DemoforgeError
+
+from ..episodes.synthetic import contents
+from .loopback import cluster
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Ray has no clusters on Windows")
+
+
+@pytest.fixture(scope="module")
+def ray(require, spawn):
+    """Starts a command on a two-node cluster."""
+    try:
+        import ray  # noqa: F401  It brings its own psutil.
+    except ImportError:
+        require(False, "Ray")
+    import psutil
+
+    with cluster() as (address, variables, process):
+        assert address.startswith("127.0.0.1:")
+
+        def start(*words):
+            return spawn(*words, "--ray", address, "--json", env=os.environ | variables)
+
+        start.members = lambda: psutil.Process(process.pid).children(recursive=True)
+        yield start
+
+
+def finish(process):
+    printed, errors = process.communicate(timeout=240)
+    assert process.returncode == 0, errors
+    return json.loads(printed)
+
+
+def episodes(path):
+    with EpisodeFile(path) as file:
+        return [contents(episode) for episode in file]
+
+
+def busy(members):
+    """The cluster's workers that are in the middle of a task."""
+    import psutil
+
+    found = []
+    for member in members:
+        try:
+            found += [member] * "".join(member.cmdline()).startswith("ray::_run")
+        except psutil.Error:
+            continue
+    return found
+
+
+def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray, tmp_path):
+    process, deadline = ray("generate", "reach", "-n", 384, "-o", tmp_path / "ray.hdf5"), time.monotonic() + 120
+    while len(workers := busy(ray.members())) < 2:
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.05)
+    assert workers[0].ppid() != workers[1].ppid()  # One on each node.
+    sockets = [each for member in ray.members() for each in member.net_connections()]
+    assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets} <= {"127.0.0.1", "::1"}
+    workers[0].send_signal(signal.SIGKILL)
+    assert finish(process)["attempts"] == 384
+    cli("generate", "reach", "-n", 384, "-o", tmp_path / "local.hdf5", "--workers", 1)
+    assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
+
+
+@pytest.fixture
+def policy(tmp_path):
+    from demoforge.policies import save_policy
+    from demoforge.policies.gaussian import GaussianPolicy
+    from demoforge.sim.setup import make_setup
+
+    save_policy(GaussianPolicy(make_setup("reach"), 12), path := tmp_path / "policy.safetensors")
+    return path
+
+
+def test_eval_on_ray_equals_a_local_one(cli, ray, policy, tmp_path):
+    there = finish(ray("eval", policy, "-n", 20, "-o", tmp_path / "ray.hdf5"))
+    here = cli("eval", policy, "-n", 20, "-o", tmp_path / "local.hdf5")
+    assert there | {"file": ""} == here | {"file": ""}
+    assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
+
+
+def test_a_checkpoint_travels_with_its_job(policy):
+    from demoforge.policies import load_policy
+
+    near, far = (Job(load_policy(policy).setup, str(policy), 5, 2) for _ in range(2))
+    expected = [contents(each.episode) for each in near(range(2))]
+    policy.unlink()
+    assert [contents(each.episode) for each in far(range(2))] == expected
+
+
+def test_render_on_ray_equals_a_local_one(cli, ray, opengl, tmp_path):
+    cli("generate", "reach", "-n", 2, "-o", path := tmp_path / "demos.hdf5")
+    words = "data", "render", path, "--cameras", "front", "-o"
+    finish(ray(*words, tmp_path / "ray.hdf5"))
+    cli(*words, tmp_path / "local.hdf5")
+    assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
+
+
+def test_a_node_with_other_versions_is_refused():
+    from demoforge.episodes.store import current_versions
+    from demoforge.launch.cluster import _run
+
+    with pytest.raises(DemoforgeError, match=r"has mujoco .*, not 1\.0"):
+        _run(b"", b"", current_versions() | {"mujoco": "1.0"})
+
+
+def test_a_wrong_address_is_told_at_once(cli_error, tmp_path):
+    words = "generate", "reach", "-o", tmp_path / "demos.hdf5", "--ray"
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert "No Ray cluster answers" in cli_error(*words, f"127.0.0.1:{silent.getsockname()[1]}")
+    assert "HOST:PORT" in cli_error(*words, "6379")
+    assert not list(tmp_path.iterdir())
