@@ -36,6 +36,9 @@ COMMANDS = {
     "plan task": ("plan:PlanTask", "solve a PDDL problem"),
     "run": ("run:Run", "run the commands of a launch file"),
     "tasks": ("tasks:Tasks", "list the tasks"),
+    "robots list": ("robots:List", "list the bundled robots"),
+    "robots add": ("robots:Add", "draft the file for your own URDF or MJCF arm"),
+    "robots check": ("robots:Check", "try whether a robot holds still, tracks and grasps"),
     "devices": ("devices:Devices", "list and test keyboard, mouse and gamepads"),
     "doctor": ("doctor:Doctor", "check this machine"),
 }

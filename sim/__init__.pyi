@@ -1,3 +1,4 @@
+from .custom.mesh_files import mesh_body as mesh_body
 from .env import Env as Env
 from .errors import DemoforgeError as DemoforgeError
 from .scene import Scene as Scene

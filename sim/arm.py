@@ -9,8 +9,8 @@ from demoforge.sim.cache import cached
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.grippers import with_box_gripper
 from demoforge.sim.links import Link, branches, path_to
-from demoforge.sim.meshes import HULL_CORNERS, PACKAGE, Piece, hull, inline, mesh_points, resolve
-from demoforge.sim.poses import clamp, transform
+from demoforge.sim.meshes import HULL_CORNERS, PACKAGE, Piece, hull, inline, mesh_points, placed, resolve
+from demoforge.sim.poses import clamp
 from demoforge.sim.robots import Robot
 from demoforge.sim.task import Shape
 from demoforge.sim.urdf import read_urdf
@@ -76,9 +76,10 @@ def _check(robot: Robot, links: list[Link], arm: list[str]) -> None:
 
 
 def _light(shape: Shape) -> Shape:
-    if not shape.mesh.startswith(PACKAGE) or (size := resolve(shape.mesh).stat().st_size) <= SMALL_FILE:
+    if not shape.mesh.startswith(PACKAGE):
+        return shape
+    if (size := resolve(shape.mesh).stat().st_size) <= SMALL_FILE and shape.mesh.lower().endswith(".stl"):
         return shape
     key = f"{shape.mesh} {size} {shape.size} {HULL_CORNERS}"
     points, faces = cached("hulls", key, lambda: hull(mesh_points(shape))[:2])
-    made = inline([Piece(points, faces)])
-    return replace(made, position=transform((shape.position, shape.rotation), made.position), rotation=shape.rotation)
+    return placed(inline([Piece(points, faces)]), shape)

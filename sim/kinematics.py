@@ -23,6 +23,7 @@ from demoforge.sim.poses import (
     read_vector,
     rotate,
     scale,
+    shorten,
     subtract,
     turn_between,
     write,
@@ -152,6 +153,20 @@ def step_toward(chain: Chain, arm: int, joints: np.ndarray, goal: Pose, pull: fl
     for value in error:
         squares += value * value
     return math.sqrt(squares)
+
+
+def approach(chain: Chain, arm: int, start: np.ndarray, goal: Pose) -> np.ndarray:
+    """The joints that bring the tool nearest to `goal` from `start`. Where it cannot have both, position wins."""
+    joints, target = start.copy(), read_pose(flat(goal), 0)
+    for turning in (True, False):
+        for _ in range(60):
+            position, rotation = tool_pose(chain, arm, joints)
+            shift = shorten(subtract(target[0], position), 0.04)
+            turn = shorten(turn_between(rotation, target[1]), 0.2) if turning else (0.0, 0.0, 0.0)
+            step = (add(position, shift), multiply(from_rotvec(turn), rotation))
+            if step_toward(chain, arm, joints, step, 0.0) < 1e-5:
+                break
+    return joints
 
 
 @shared

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.poses import to_matrix
@@ -77,6 +78,12 @@ def inline(pieces: Sequence[Piece], color: Color | None = None) -> Shape:
     packed = (_pack(piece._replace(points=(piece.points - centre) / size)) for piece in pieces)
     address = INLINE + ",".join(base64.b64encode(each).decode() for each in packed)
     return Shape("mesh", tuple(size.tolist()), tuple(centre.tolist()), mesh=address, color=color)
+
+
+def placed(made: Shape, like: Shape) -> Shape:
+    """An inline shape, in the frame and with the colour of the shape that named its file."""
+    position = to_matrix(like.rotation) @ made.position + like.position
+    return replace(made, position=tuple(position.tolist()), rotation=like.rotation, color=like.color)
 
 
 def _pack(piece: Piece) -> bytes:

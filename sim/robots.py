@@ -1,7 +1,10 @@
 """The bundled robots: what a URDF leaves unsaid about an arm."""
 
-from demoforge.sim.errors import unknown
-from demoforge.sim.grippers import Flange
+import math
+from pathlib import Path
+
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.grippers import FINGERS, TOOL, Flange
 from demoforge.sim.links import Link
 from demoforge.sim.task import Data
 
@@ -42,6 +45,8 @@ class Robot(Data, frozen=True):
     """Each arm joint's limits, in place of the model's."""
     touching: tuple[tuple[str, str], ...] = ()
     """Pairs of links whose hulls overlap by design, and which never collide."""
+    pace: float = 1.0
+    """The share of the usual tool speed that a full action asks for. A weak arm needs less, to stop in time."""
     task_scale: float = 1.0
     task_shift: float = 0.0
     """The bundled tasks, objects included, are scaled about the base and then moved this many metres along x."""
@@ -58,10 +63,64 @@ PANDA = Robot(
     acceleration=(28.0, 28.0, 28.0, 32.0, 45.0, 45.0, 50.0),
 )
 
-ROBOTS = {robot.name: robot for robot in (PANDA,)}
+# `demoforge robots add` drafted the numbers of the rest.
+UR5 = Robot(
+    name="ur5",
+    urdf="package://example-robot-data/robots/ur_description/urdf/ur5_robot.urdf",
+    tool=TOOL,
+    fingers=FINGERS,
+    flange=Flange("tool0", rpy=(0.0, 0.0, -math.pi / 2)),
+    home=(-0.22, -1.557, 1.714, -1.728, -1.571, -0.22),
+    stiffness=(4710.0, 6370.0, 4570.0, 1190.0, 1240.0, 743.0),
+    armature=(1.5, 1.5, 1.5, 0.28, 0.28, 0.28),
+    acceleration=(32.1, 19.8, 42.8, 40.0, 42.7, 50.0),
+)
+XARM7 = Robot(
+    name="xarm7",
+    urdf="package://example-robot-data/robots/xarm_description/urdf/xarm7.urdf",
+    tool=TOOL,
+    fingers=FINGERS,
+    flange=Flange("link_eef"),
+    home=(0.0, 0.106, 0.0, 1.21, 0.0, 1.104, 0.0),
+    stiffness=(1340.0, 1880.0, 796.0, 1070.0, 763.0, 532.0, 502.0),
+    armature=(0.5, 0.5, 0.3, 0.3, 0.3, 0.2, 0.2),
+    acceleration=(17.9, 5.81, 22.1, 14.3, 50.0, 50.0, 50.0),
+    pace=0.68,
+)
+SO101 = Robot(
+    name="so101",
+    urdf="package://example-robot-data/robots/so_arm_description/urdf/so101.urdf",
+    tool=TOOL,
+    fingers=FINGERS,
+    flange=Flange(
+        "gripper_link",
+        rpy=(math.pi, 0.0, 0.0),
+        replaces=("gripper_link", "gripper_frame_link", "moving_jaw_so101_v1_link"),
+    ),
+    home=(0.0, -0.055, -0.025, 1.651, 0.048),
+    stiffness=(75.9, 79.5, 84.9, 76.7, 75.1),
+    armature=(0.03,) * 5,
+    acceleration=(40.0,) * 5,
+    # About what its STS3215 servos give. The URDF's limits are placeholders.
+    speed=(4.7,) * 5,
+    effort=(2.9,) * 5,
+    grip_force=2.5,
+    opening=0.04,
+    task_scale=0.5,
+    task_shift=-0.025,
+)
+
+ROBOTS = {robot.name: robot for robot in (PANDA, UR5, XARM7, SO101)}
 
 
 def get_robot(name: str) -> Robot:
+    """A bundled robot, or the one in a TOML file."""
+    if name.lower().endswith(".toml"):
+        from demoforge.sim.custom.robot_file import load_robot
+
+        return load_robot(Path(name).expanduser())
+    if name.lower().endswith((".urdf", ".xml", ".mjcf")):
+        raise DemoforgeError(f"A robot is given by its TOML file. Draft one with `demoforge robots add {name}`.")
     if name not in ROBOTS:
-        raise unknown("robot", name, ROBOTS)
+        raise unknown("robot", name, [*ROBOTS, "FILE.toml"])
     return ROBOTS[name]

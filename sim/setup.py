@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
 
 from demoforge.sim.cameras.spec import Cameras, View, make_cameras
 from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.placement import fit_task
 from demoforge.sim.robots import Robot, get_robot
 from demoforge.sim.task import Data, Task
-from demoforge.sim.tasks import get_task
+from demoforge.sim.tasks import FILE_ENDINGS, TASKS, get_task
 
 ActionMode = Literal["delta", "pose", "joint"]
 Engine = Literal["mujoco"]
@@ -41,6 +43,9 @@ class Setup(Data, frozen=True):
     """They only look on: the physics is the same without them, so `difference` leaves them out."""
 
     def __post_init__(self) -> None:
+        for name in (self.task.name, self.robot.name):
+            if name.lower().endswith(FILE_ENDINGS):  # A name out of a data file must never be taken for a path.
+                raise DemoforgeError(f'"{name}" cannot name a task or a robot, since it ends like a file. Rename it.')
         if not 1 <= self.control_hz <= 500:
             raise DemoforgeError(f"The control rate must be between 1 and 500 Hz, not {self.control_hz:g}.")
         if not 1e-4 <= self.timestep <= 0.025:
@@ -92,8 +97,8 @@ class Setup(Data, frozen=True):
 
 
 def make_setup(
-    task: str | Task,
-    robot: str | Robot = "panda",
+    task: str | Path | Task,
+    robot: str | Path | Robot = "panda",
     *,
     engine: Engine = "mujoco",
     action_mode: ActionMode = "delta",
@@ -102,20 +107,27 @@ def make_setup(
     reward: Reward = "sparse",
     cameras: Cameras | Sequence[str | View] | None = None,
 ) -> Setup:
-    """A setup from names. A unit step shrinks as the control rate grows, so that the top speed stays the same."""
+    """A setup from names or files. A unit step shrinks as the control rate grows, which keeps the top speed."""
     choices = (("engine", engine, Engine), ("action mode", action_mode, ActionMode), ("reward", reward, Reward))
     for kind, name, valid in choices:
         if name not in get_args(valid):
             raise unknown(kind, name, get_args(valid))
     period = 1 / control_hz if control_hz else math.inf
-    return Setup(
-        task=get_task(task) if isinstance(task, str) else task,
-        robot=get_robot(robot) if isinstance(robot, str) else robot,
+    arm = robot if isinstance(robot, Robot) else get_robot(str(robot))
+    chosen, bundled = task if isinstance(task, Task) else get_task(str(task)), isinstance(task, str) and task in TASKS
+    setup = Setup(
+        task=fit_task(chosen, arm) if bundled else chosen,
+        robot=arm,
         engine=engine,
         action_mode=action_mode,
         control_hz=float(control_hz),
-        step_metres=round(TOOL_SPEED * period, 9),
+        step_metres=round(TOOL_SPEED * arm.pace * period, 9),
         step_radians=round(TOOL_TURN * period, 9),
         timestep=timestep,
         reward=reward,
-    ).with_cameras(cameras)
+    )
+    if not bundled and not isinstance(task, Task):
+        from demoforge.sim.custom.task_checks import check_task
+
+        check_task(setup, task)
+    return setup.with_cameras(cameras)

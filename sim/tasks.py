@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -30,6 +31,7 @@ from demoforge.sim.task import (
     upright,
 )
 
+FILE_ENDINGS = (".toml", ".py")
 TABLE_CENTER = Region(x=(0.4, 0.6), y=(-0.15, 0.15), yaw=ANY_YAW)
 LEFT, RIGHT = range(2)
 TWO_ARMS = (Mount((0.0, 0.35, 0.0)), Mount((0.0, -0.35, 0.0)))
@@ -91,8 +93,13 @@ TASKS: dict[str, Callable[[], Task]] = {
 
 
 def get_task(name: str) -> Task:
+    """A bundled task, or the one in a Python or TOML file."""
+    if name.lower().endswith(FILE_ENDINGS):
+        from demoforge.sim.custom.task_file import load_task
+
+        return load_task(Path(name).expanduser())
     if name not in TASKS:
-        raise unknown("task", name, TASKS)
+        raise unknown("task", name, [*TASKS, "FILE.toml", "FILE.py"])
     return replace(TASKS[name](), name=name, words=inspect.getdoc(TASKS[name]) or "")
 
 

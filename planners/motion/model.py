@@ -52,7 +52,7 @@ class SphereModel:
         self.tools: list[tuple[int, Pose]] = []
         """For each arm, the part that carries its tool, and the tool's pose in that part."""
         version = importlib.metadata.version("example-robot-data")
-        key = f"{links} {robot.tool} {robot.fingers} {robot.touching} {version}"
+        key = f"{links} {robot.tool} {robot.fingers} {robot.touching} {robot.home} {robot.task_scale} {version}"
         touching, *arrays = cached(key, lambda: _fit_robot(robot))
         shaped = [link.name for link in links if link.collision]
         covers = {name: Cover(*arrays[4 * index : 4 * index + 4]) for index, name in enumerate(shaped)}
@@ -141,10 +141,15 @@ def _gripper_links(robot: Robot) -> dict[str, float]:
 
 def _fit_robot(robot: Robot) -> list[np.ndarray]:
     from demoforge.planners.motion.fitting import fit_cover
-    from demoforge.planners.motion.pairs import touching_pairs
+    from demoforge.planners.motion.pairs import gaps_at_home, touching_pairs
 
     excess, links = _gripper_links(robot), robot_links(robot)
-    covers = [fit_cover(link.collision, excess.get(link.name, ARM_EXCESS)) for link in links if link.collision]
+    excess = {link.name: excess.get(link.name, ARM_EXCESS) * min(robot.task_scale, 1.0) for link in links}
+    # Links that are close by design get finer spheres, or the arm would seem to collide wherever it goes.
+    for pair, gap in gaps_at_home(robot, 2 * ARM_EXCESS).items():
+        if 0 < gap < excess[pair[0]] + excess[pair[1]]:
+            excess |= {name: min(excess[name], max(0.45 * gap, FINGER_EXCESS)) for name in pair}
+    covers = [fit_cover(link.collision, excess[link.name]) for link in links if link.collision]
     return [touching_pairs(robot), *itertools.chain(*covers)]
 
 

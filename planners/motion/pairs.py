@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 
+from demoforge.sim.custom.probe import Probe
 from demoforge.sim.mujoco_model import build_model
 from demoforge.sim.robots import Robot
 from demoforge.sim.scene import Scene
@@ -14,11 +15,22 @@ NEAR = 0.005
 """Links that no sample brings within this many metres are taken never to touch."""
 
 
-def touching_pairs(robot: Robot) -> np.ndarray:
-    """(P, 2) indices into the robot's links. Neighbours, and links that overlap in every sample, are left out."""
+def _alone(robot: Robot) -> Scene:
     target = marker("spot", spot(0.0, 0.0))
     far_above_the_table = (Mount((0.0, 0.0, 5.0)),)
-    scene = Scene(make_setup(Task((target,), (tool_at(target),), arms=far_above_the_table), robot=robot))
+    return Scene(make_setup(Task((target,), (tool_at(target),), arms=far_above_the_table), robot=robot))
+
+
+def gaps_at_home(robot: Robot, within: float) -> dict[tuple[str, str], float]:
+    """The metres between links that may collide, for the pairs that are closer than `within` in the home posture."""
+    probe = Probe(_alone(robot), within)
+    probe.place(probe.scene.start_state(0), probe.scene.chain.home)
+    return {(a.removeprefix("arm0/"), b.removeprefix("arm0/")): gap for (a, b), gap in probe.gaps().items()}
+
+
+def touching_pairs(robot: Robot) -> np.ndarray:
+    """(P, 2) indices into the robot's links. Neighbours, and links that overlap in every sample, are left out."""
+    scene = _alone(robot)
     model = build_model(scene, [])
     model.geom_margin[:] = model.body_margin[:] = NEAR / 2
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD | mujoco.mjtDisableBit.mjDSBL_MIDPHASE

@@ -84,6 +84,9 @@ class Renderer:
         self, state: np.ndarray, size: tuple[int, int] = (640, 480), camera: Camera = OVERVIEW, smooth: bool = True
     ) -> np.ndarray:
         """One (S,) state as (H, W, 3) uint8. `size` is the width and the height."""
+        if camera is OVERVIEW:  # It comes closer where the tasks are smaller.
+            x, y, z = (part * self.scene.setup.robot.task_scale for part in camera.pose[0])
+            camera = camera._replace(pose=((x, y, z), camera.pose[1]))
         with self.gl:
             if not self._canvas or (self._canvas.size, self._canvas.smooth) != (size, smooth):
                 before, self._canvas = self._canvas, Canvas(self.gl, size, smooth)

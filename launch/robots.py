@@ -1,0 +1,86 @@
+"""`demoforge robots`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from demoforge.launch.command import OptionalOutput, Report, claim
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.robots import ROBOTS, get_robot
+
+
+@dataclass(frozen=True)
+class List:
+    """List the bundled robots."""
+
+    def run(self) -> Report:
+        lines = [
+            f"{name:<8}{len(robot.home)} joints, opens {100 * robot.opening:g} cm, tasks at {robot.task_scale:.0%} size"
+            for name, robot in ROBOTS.items()
+        ]
+        return Report({"robots": list(ROBOTS)}, "\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Add:
+    """Draft the TOML file that makes a model usable as --robot, and try the robot out."""
+
+    model: Annotated[str, tyro.conf.Positional]
+    """A URDF or MJCF file, or a package://example-robot-data/ address."""
+    output: OptionalOutput = None
+    """The TOML file. By default it goes beside the model, or here for one of example-robot-data."""
+    overwrite: bool = False
+
+    def run(self) -> Report:
+        from demoforge.sim.custom.drafting import draft
+        from demoforge.sim.custom.models import read_model
+        from demoforge.sim.custom.robot_file import robot_toml
+        from demoforge.sim.meshes import PACKAGE, package_folder, resolve
+
+        model = resolve(self.model) if self.model.startswith(PACKAGE) else Path(self.model).expanduser()
+        if model.suffix.lower() == ".toml":
+            raise DemoforgeError(f"Give the URDF or MJCF file. To try {model} out, use `demoforge robots check`.")
+        bundled = model.resolve().is_relative_to(package := package_folder().resolve())
+        output = self.output or (Path(model.name) if bundled else model).with_suffix(".toml")
+        if output.suffix.lower() != ".toml":
+            raise DemoforgeError(f"The name of a robot's file ends in .toml, and {output} does not.")
+        links = read_model(model)
+        claim(output, self.overwrite)
+        if bundled:
+            name = PACKAGE + model.resolve().relative_to(package).as_posix()
+        elif model.resolve().drive != output.resolve().drive:
+            name = model.resolve().as_posix()
+        else:
+            name = Path(os.path.relpath(model.parent.resolve() / model.name, output.parent.resolve())).as_posix()
+        file = draft(name, links)
+        output.write_text(robot_toml(file), encoding="utf-8")
+        hand = "its own parallel gripper" if file.gripper.fingers else "a box gripper"
+        hand += f" in place of {', '.join(file.gripper.replaces)}" if file.gripper.replaces else ""
+        tried = Check(str(output)).run()
+        summary = f"Wrote {output}: {len(file.joints)} joints, {hand}, tasks at {file.task_scale:.0%} size."
+        return Report({"file": str(output), **tried.values}, f"{summary}\n{tried.text}", tried.ok)
+
+
+@dataclass(frozen=True)
+class Check:
+    """Check that a robot holds still, tracks, keeps to its speed limits and grasps."""
+
+    robot: Annotated[str, tyro.conf.Positional]
+    """Its TOML file, or a bundled robot's name."""
+
+    def run(self) -> Report:
+        from demoforge.planners.trials import try_robot
+
+        trials = try_robot(get_robot(self.robot))
+        passed = all(trial.passed for trial in trials)
+        lines = [
+            f"{'ok' if ok else 'FAILED':<8}{name}: {finding}. {'' if ok else advice}".rstrip()
+            for name, ok, finding, advice in trials
+        ]
+        after = "generate stack -o demos.hdf5 --robot" if passed else "robots check"
+        lines.append(f"{'Next' if passed else 'Edit the file, then'}: demoforge {after} {self.robot}")
+        checks = {trial.name: {"passed": trial.passed, "finding": trial.finding} for trial in trials}
+        return Report({"passed": passed, "checks": checks}, "\n".join(lines), passed)

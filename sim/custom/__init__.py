@@ -1,0 +1,1 @@
+"""Reads the robots, tasks and meshes that users bring into descriptions that need no file afterwards."""

@@ -1,0 +1,38 @@
+"""Bring a bundled task within a smaller or larger arm's reach."""
+
+from msgspec.structs import replace
+
+from demoforge.sim.poses import scale
+from demoforge.sim.robots import Robot
+from demoforge.sim.task import Body, Region, Shape, Task
+
+
+def fit_task(task: Task, robot: Robot) -> Task:
+    """All lengths are scaled about the base, objects included, and then the objects move along x."""
+    factor = robot.task_scale
+    if factor == 1 and not robot.task_shift:
+        return task
+    objects = tuple(_fitted(body, factor, 0.0 if body.parent else robot.task_shift) for body in task.objects)
+    arms = tuple(replace(mount, position=scale(mount.position, factor)) for mount in task.arms)
+    return replace(task, objects=objects, arms=arms)
+
+
+def _fitted(body: Body, factor: float, shift: float) -> Body:
+    def scaled(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        return tuple(replace(s, size=scale(s.size, factor), position=scale(s.position, factor)) for s in shapes)
+
+    ranges = zip((body.start.x, body.start.y, body.start.z), (shift, 0.0, 0.0), strict=True)
+    x, y, z = ((round(low * factor + by, 9), round(high * factor + by, 9)) for (low, high), by in ranges)
+    if joint := body.joint:
+        # Forces go with the mass, as the gripper's does.
+        slides = joint.kind == "slide"
+        joint = replace(
+            joint,
+            anchor=scale(joint.anchor, factor),
+            travel=joint.travel * (factor if slides else 1.0),
+            friction=joint.friction * factor ** (3 if slides else 4),
+            damping=joint.damping * factor ** (3 if slides else 4),
+        )
+    grips = tuple(scale(grip, factor) for grip in body.grips)
+    start = Region(x, y, z, body.start.yaw)
+    return replace(body, shapes=scaled(body.shapes), visual=scaled(body.visual), start=start, joint=joint, grips=grips)
