@@ -1,20 +1,27 @@
-"""Finds a way to a tool pose that is free of collisions when the steering law follows it."""
+"""Finds a way to a goal that is free of collisions when the steering law follows it."""
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from demoforge.planners.motion import Held, Obstacles, SphereModel, rrt_connect, shortcut, solve_ik
-from demoforge.planners.skills import Situation
-from demoforge.planners.steering import CARRY, MOST_WAYPOINTS, rehearse
+from demoforge.planners.motion import Held, Obstacles, Space, SphereModel, rrt_connect, shortcut, solve_ik
+from demoforge.planners.situation import UP, Goal, Situation
+from demoforge.planners.steering import CARRY, FOLLOW, MOST_WAYPOINTS, rehearse
 from demoforge.sim.kinematics import tool_pose
-from demoforge.sim.poses import IDENTITY, Pose, add, compose, flat, invert
+from demoforge.sim.poses import IDENTITY, Pose, add, flat, norm, rotate, scale
 from demoforge.sim.scene import TABLE, Scene
-from demoforge.sim.state import arm_part, finger_sum
+from demoforge.sim.state import finger_sum
 
 HEIGHTS = (0.05, 0.1, 0.15, 0.2)
 """The travel heights above the goal to try, in metres, before a path is searched for."""
+WITHDRAWALS = (0.08, 0.14, 0.2)
+"""How far the tool may first back out of where it is, in metres."""
+FUNNEL_NECK = 0.003
+"""Metres of sideways error below which the tool may come all the way down, unless the fit is closer."""
+MOST_GOALS = 12
+"""Of the goals where the arm fits, no more than this many are tried."""
 SEARCHES = 6
 SEARCH_MARGINS = (0.02, 0.01, 0.003)
 """Room to leave around a searched path, since the tool cuts its corners. The widest that both ends allow is taken."""
@@ -22,97 +29,164 @@ TOUCH_DOWN = 0.008
 """Within this many metres of a move's ends, a carried object may touch what it stands on."""
 ESCAPE = 0.05
 """An arm that starts in contact must be free again within this many metres."""
-LONGEST_MOVE = 20.0
+LONGEST_MOVE = 12.0
 """In seconds."""
 
 
 @functools.lru_cache(maxsize=32)
 def _collision_models(scene: Scene) -> tuple[SphereModel, Obstacles]:
-    """The arm, and the objects with the table as one more body after them."""
+    """The arms, and the objects with the table as one more body after them."""
     objects = scene.setup.task.objects
     solid = [(shape, index) for index, body in enumerate(objects) if body.kind != "marker" for shape in body.shapes]
     shapes, owners = zip(*solid, (TABLE, len(objects)), strict=True)
     return SphereModel(scene.setup.robot, scene.setup.task.arms), Obstacles(shapes, owners)
 
 
+class Clearance:
+    """Where one arm can be, with what it carries, while the other arms stand still. It passes through `ignore`."""
+
+    def __init__(self, now: Situation, ignore: Sequence[int] = ()) -> None:
+        self.now, self.ignore = now, tuple(ignore)
+        layout, state = now.scene.layout, now.state
+        self.carried = None if now.held[now.arm] in self.ignore else now.held[now.arm]
+        self._poses = np.append(state[layout.object_pose : layout.object_vel], flat(IDENTITY)).reshape(-1, 7)
+        self._gaps = [finger_sum(layout, state, layout.finger_pos, arm) for arm in range(len(now.held))]
+        self._joints = state[layout.joint_target : layout.gripper_target]
+        self._mine = slice(now.arm * layout.joints, (now.arm + 1) * layout.joints)
+        self._spaces: dict[tuple, Space] = {}
+
+    def space(self, goal: Goal, at_ends: bool = False, margin: float = 0.0) -> Space:
+        """At a move's ends, the carried object is left out and the fingers have room to let go of it."""
+        now, gaps, widest = self.now, list(self._gaps), self.now.scene.controller.opening
+        if (key := (goal.opening, at_ends and self.carried is not None, margin)) in self._spaces:
+            return self._spaces[key]
+        held, ignore = None, self.ignore
+        if now.held[now.arm] is None:
+            gaps[now.arm] = widest if goal.opening is None else goal.opening
+        elif self.carried is not None and at_ends:
+            gaps[now.arm], ignore = min(gaps[now.arm] + 0.02, widest), (*ignore, self.carried)
+        elif self.carried is not None:
+            held = Held(self.carried, now.grip(self.carried), now.arm)
+        model, obstacles = _collision_models(now.scene)
+        space = model.space(obstacles, self._poses, gaps, ignore, held, margin)
+        if len(gaps) > 1:  # An arm that stands still may touch things.
+            links = space.world.links.copy()
+            links["moves"] &= [part.arm == now.arm for part in space.assembly.parts]
+            space = Space(model, space.assembly, space.world._replace(links=links))
+        return self._spaces.setdefault(key, space)
+
+    def among_arms(self, joints: np.ndarray) -> np.ndarray:
+        """This arm's (K, J) joints as configurations of all the arms."""
+        if len(self._gaps) == 1:
+            return joints
+        rows = np.tile(self._joints, (len(joints), 1))
+        rows[:, self._mine] = joints
+        return rows
+
+    def posture(self, goal: Goal) -> np.ndarray | None:
+        """The arm's joints at the goal, if it can get there and fits."""
+        chain = self.now.scene.chain
+        for start in (self.now.joints, chain.home):
+            if (joints := solve_ik(chain, self.now.arm, goal.pose, start)) is not None:
+                return joints if self.space(goal, at_ends=True).valid(self.among_arms(joints[None]))[0] else None
+        return None
+
+    def search(self, goal: Goal, start: np.ndarray, end: np.ndarray, slack: float) -> np.ndarray | None:
+        """RRT-Connect between two postures, straying at most `slack` radians beyond them. It gives (K, J) joints."""
+        chain, random, ends = self.now.scene.chain, self.now.random, np.array([start, end])
+        bounds = [np.maximum(ends.min(0) - slack, chain.lower), np.minimum(ends.max(0) + slack, chain.upper)]
+        ends, (lower, upper) = self.among_arms(ends), self.among_arms(np.array(bounds))
+        spaces = (self.space(goal, margin=margin) for margin in SEARCH_MARGINS)
+        if (space := next((space for space in spaces if space.valid(ends).all()), None)) is None:
+            return None
+        path = rrt_connect(space, ends[0], ends[1:], int(random.integers(2**31)), 2000, lower, upper)
+        return None if path is None else shortcut(space, path, int(random.integers(2**31)))[:, self._mine]
+
+
 class Router:
-    """Completes one move, a (1,) array of `MOVE` whose kind and style are set, from one state."""
+    """Completes one move, a (1,) array of `MOVE` whose kind and style are set."""
 
-    def __init__(self, now: Situation, state: np.ndarray, move: np.ndarray, carried: int | None) -> None:
-        self.now, self.move = now, move
-        scene, layout = now.scene, now.scene.layout
-        self.joints, self.gap = arm_part(layout, state, layout.joint_target, 0), float(state[layout.gripper_target])
-        model, obstacles = _collision_models(scene)
-        poses = np.append(state[layout.object_pose : layout.object_vel], flat(IDENTITY)).reshape(-1, 7)
-        if carried is None:
-            self._space = functools.partial(model.space, obstacles, poses, scene.controller.opening)
-            self.travelling = self.at_ends = self._space()
-        else:
-            held = Held(carried, compose(invert(now.tool), now.poses[carried]))
-            gap = finger_sum(layout, state, layout.finger_pos, 0)
-            self._space = functools.partial(model.space, obstacles, poses, gap, held=held)
-            self.travelling = self._space()
-            self.at_ends = model.space(obstacles, poses, min(gap + 0.02, scene.controller.opening), ignore=(carried,))
+    def __init__(self, now: Situation, move: np.ndarray, ignore: Sequence[int] = ()) -> None:
+        self.now, self.move, self.clearance = now, move, Clearance(now, ignore)
 
-    def route(self, goals: Iterable[Pose]) -> bool:
-        """Take the first goal that an arc reaches, or failing that the first that a searched path does."""
-        move, reachable = self.move[0], []
-        heights = (0.0, *HEIGHTS) if move["kind"] == CARRY else HEIGHTS
-        stretch = self.now.random.uniform(1.0, 1.2)
-        for goal in goals:
-            move["goal"], move["waypoint_count"] = flat(goal), 0
-            for height in heights:
-                move["height"] = height * stretch
-                if (verdict := self._check()) == "free":
-                    return True
-                if verdict == "goal blocked":
-                    break
-            else:
+    def route(self, goals: Iterable[Goal], search: bool = True) -> Goal | None:
+        """Take the first goal that an arc reaches; failing that, one after backing out, and then a searched path."""
+        stretch, reachable = self.now.random.uniform(1.0, 1.2), []
+        fitting = (goal for index, goal in enumerate(goals) if not index or self.clearance.posture(goal) is not None)
+        for goal in itertools.islice(fitting, MOST_GOALS):
+            if (verdict := self._arcs(goal, goal.via, stretch)) == "free":
+                return goal
+            if verdict != "goal blocked" and not goal.via:
                 reachable.append(goal)
-        return any(self._search(goal, heights[0], attempt) for attempt in range(SEARCHES) for goal in reachable[:4])
+        for way_out, goal in itertools.product(self._ways_out(), reachable):
+            if self._arcs(goal, way_out, stretch) == "free":
+                return goal
+        for attempt, goal in itertools.product(range(SEARCHES * search), reachable[:4]):
+            if self._search(goal, attempt):
+                return goal
+        return None
 
-    def _check(self) -> str:
-        """Rehearse the move as it stands. If it is free, allow it twice the rehearsal's time, and a second."""
-        scene, move = self.now.scene, self.move[0]
+    def _ways_out(self) -> list[list[Pose]]:
+        """Straight up; back along the fingers; or a little up and then level, the way that the tool leans."""
+        now = self.now
+        (position, rotation), ways = now.target, []
+        back = rotate(rotation, (0.0, 0.0, -1.0))
+        level = (back[0], back[1], 0.0) if back[2] < 0.95 else now.toward_base(position)
+        for length in WITHDRAWALS:
+            out = add(scale(level, (length + 0.03) / norm(level)), scale(UP, 0.025))
+            ways += [[scale(back, length)], [scale(UP, length)], [scale(UP, 0.045), out]]
+        return [[(add(position, shift), rotation) for shift in way] for way in ways]
+
+    def _arcs(self, goal: Goal, waypoints: Sequence[Pose], stretch: float) -> str:
+        direct = self.move[0]["kind"] in (CARRY, FOLLOW) and not goal.throat
+        for height in (0.0,) if goal.via else (0.0,) * direct + HEIGHTS:
+            verdict = self._check(goal, waypoints, height * stretch + goal.throat / 2)
+            if verdict != "way blocked":
+                break
+        return verdict
+
+    def _check(self, goal: Goal, waypoints: Sequence[Pose], height: float) -> str:
+        """Set the move and rehearse it. If it is free, allow it twice the rehearsal's time, and a second."""
+        now, scene, move, clearance = self.now, self.now.scene, self.move[0], self.clearance
+        move["goal"], move["axis"], move["throat"], move["height"] = flat(goal.pose), goal.axis, goal.throat, height
+        move["neck"], move["waypoint_count"] = min(FUNNEL_NECK, goal.clearance), len(waypoints)
         move["step_limit"] = round(LONGEST_MOVE / scene.controller.period)
-        path, distances = rehearse(scene.chain, scene.controller, self.move.copy(), self.joints, self.gap)
+        if waypoints:
+            move["waypoints"][: len(waypoints)] = [position + rotation for position, rotation in waypoints]
+        if now.held[now.arm] is None:
+            move["opening"] = scene.controller.opening if goal.opening is None else goal.opening
+        trial, gap = self.move.copy(), float(now.state[scene.layout.gripper_target + now.arm])
+        if following := move["kind"] == FOLLOW:
+            trial["kind"] = CARRY
+        path, distances = rehearse(scene.chain, scene.controller, now.arm, trial, now.joints, gap)
         if not len(path):
             return "never arrives"
-        free = self.travelling.valid(path)
-        if self.at_ends is not self.travelling:
-            ends = distances.min(axis=1) < TOUCH_DOWN
-            free[ends] = self.at_ends.valid(path[ends])
+        path = clearance.among_arms(path)
+        free = clearance.space(goal).valid(path)
+        if clearance.carried is not None:
+            snug = goal.throat if goal.clearance < FUNNEL_NECK else 0.0
+            ends = (distances < (TOUCH_DOWN, TOUCH_DOWN + snug)).any(axis=1)
+            free[ends] = clearance.space(goal, at_ends=True).valid(path[ends])
         if not free[-1]:
             return "goal blocked"
         escaped = free.argmax()
         if distances[escaped, 0] > ESCAPE or not free[escaped:].all():
             return "way blocked"
-        move["step_limit"] = len(path) + round(1 / scene.controller.period)
+        if not following:
+            move["step_limit"] = len(path) + round(1 / scene.controller.period)
         return "free"
 
-    def _search(self, goal: Pose, height: float, attempt: int) -> bool:
-        """RRT-Connect in joint space, from just above the start to above the goal, followed as tool waypoints."""
-        chain, move, random = self.now.scene.chain, self.move[0], self.now.random
-        rise = (0.0, 0.0, 0.03)
-        start = solve_ik(chain, 0, (add(self.now.target[0], rise), self.now.target[1]), self.joints)
-        end = solve_ik(chain, 0, (add(goal[0], (0.0, 0.0, height)), goal[1]), chain.home)
-        if start is None or not self.travelling.valid(start[None])[0]:
-            start = self.joints
-        if end is None:
+    def _search(self, goal: Goal, attempt: int) -> bool:
+        """A path in joint space, from just above the start to above the goal, followed as tool waypoints."""
+        now, chain, clearance = self.now, self.now.scene.chain, self.clearance
+        height = HEIGHTS[0] + goal.throat
+        start = solve_ik(chain, now.arm, (add(now.target[0], scale(UP, 0.03)), now.target[1]), now.joints)
+        end = solve_ik(chain, now.arm, (add(goal.pose[0], scale(goal.axis, height)), goal.pose[1]), chain.home)
+        if start is None or not clearance.space(goal).valid(clearance.among_arms(start[None]))[0]:
+            start = now.joints
+        if end is None or (path := clearance.search(goal, start, end, 0.4 + 0.3 * attempt)) is None:
             return False
-        ends = np.array([start, end])
-        spaces = (self._space(margin=margin) for margin in SEARCH_MARGINS)
-        if (space := next((space for space in spaces if space.valid(ends).all()), None)) is None:
-            return False
-        slack = 0.4 + 0.3 * attempt
-        lower, upper = np.maximum(ends.min(0) - slack, chain.lower), np.minimum(ends.max(0) + slack, chain.upper)
-        path = rrt_connect(space, start, ends[1:], int(random.integers(2**31)), 2000, lower, upper)
-        if path is None:
-            return False
-        path = shortcut(space, path, int(random.integers(2**31)))
         along = np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))])
         stops = np.linspace(0.0, along[-1], min(MOST_WAYPOINTS, 2 + int(along[-1] / 0.02)))
         joints = np.stack([np.interp(stops, along, column) for column in path.T], axis=1)
-        move["waypoints"][: len(stops)] = [flat(tool_pose(chain, 0, row)) for row in joints]
-        move["goal"], move["height"], move["waypoint_count"] = flat(goal), height, len(stops)
-        return self._check() == "free"
+        return self._check(goal, [tool_pose(chain, now.arm, row) for row in joints], height) == "free"

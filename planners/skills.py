@@ -1,138 +1,116 @@
-"""Each action of `manipulation.pddl` as the tool poses that would achieve it, best first."""
+"""Each action of `manipulation.pddl` as the goals for the tool that would achieve it, best first."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from demoforge.planners.steering import CARRY, GRASP, RELEASE
-from demoforge.sim.poses import (
-    TOOL_DOWN,
-    Pose,
-    add,
-    compose,
-    conjugate,
-    cross,
-    from_rotvec,
-    from_yaw,
-    invert,
-    multiply,
-    norm,
-    rotate,
-    scale,
-    subtract,
-    turn_between,
-)
-from demoforge.sim.predicates import LIFT_HEIGHT, half_height
-from demoforge.sim.scene import Scene
-from demoforge.sim.task import Vector
-
-AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
-GRASP_DEPTH = 0.025
-"""The furthest that the tool point goes below an object's top, in metres."""
-DROP = 0.001
-"""From how high an object is let go."""
-
-
-class Situation(NamedTuple):
-    """What a skill is planned from."""
-
-    scene: Scene
-    poses: list[Pose]
-    """Of the objects."""
-    tool: Pose
-    target: Pose
-    """Where the controller has been told to take the tool."""
-    random: np.random.Generator
-
-    def half_height(self, body: int, pose: Pose | None = None) -> float:
-        return half_height(self.scene.geometry.half_extents[body].tolist(), pose or self.poses[body])
+from demoforge.planners import places, pushing
+from demoforge.planners.grasps import grasps
+from demoforge.planners.situation import Goal, Situation
+from demoforge.planners.steering import CARRY, FOLLOW, GRASP, MOST_WAYPOINTS, RELEASE
+from demoforge.sim.kinematics import approach, tool_pose
+from demoforge.sim.poses import TOOL_DOWN, Pose, add, compose, rotate
+from demoforge.sim.predicates import LIFT_HEIGHT
 
 
 class Skill(NamedTuple):
-    goals: Callable[..., Iterator[Pose]]
+    goals: Callable[..., Iterator[Goal]]
     """Takes the situation, and the action's objects as indices."""
     kind: int
     words: str
     anchor: int | None = None
     """Which of the action's objects the goal follows if it moves."""
+    guided: bool = False
+    """Whether the tool moves the action's objects in contact with something else: slowly, then, and with no wobble."""
+    exacting: bool = False
+    """Whether even a grasp from above may not do for it."""
 
 
-def grasps(now: Situation, body: int) -> Iterator[Pose]:
-    """From above, across each level axis that fits in the gripper, the least turn first."""
-    (x, y, z), rotation = now.poses[body]
-    point = (x, y, max(z, z + now.half_height(body) - GRASP_DEPTH))
-    yaws = []
-    for axis, half in zip(AXES, now.scene.geometry.half_extents[body].tolist(), strict=True):
-        across = rotate(rotation, axis)
-        if abs(across[2]) < 0.6 and 2 * half < now.scene.controller.opening - 0.008:
-            yaws += [math.atan2(-across[0], across[1]), math.atan2(across[0], -across[1])]
-    turns = [multiply(from_yaw(yaw), TOOL_DOWN) for yaw in yaws]
-    for turned in sorted(turns, key=lambda turned: norm(turn_between(now.target[1], turned))):
-        yield point, turned
+class Action(NamedTuple):
+    """A step of a plan."""
+
+    name: str
+    bodies: tuple[str, ...] = ()
+    arm: int | None = None
+    """None where there is one arm, or where the step does not say."""
+
+    @staticmethod
+    def read(text: str) -> "Action":
+        name, *terms = text.strip("()").split()
+        arms = [int(term.removeprefix("arm-")) for term in terms if term.startswith("arm-")]
+        return Action(name, tuple(term for term in terms if not term.startswith("arm-")), arms[0] if arms else None)
+
+    def __str__(self) -> str:
+        return f"({' '.join((self.name, *self.bodies))}{'' if self.arm is None else f' arm-{self.arm}'})"
 
 
-def lifts(now: Situation, body: int) -> Iterator[Pose]:
+def lifts(now: Situation, body: int) -> Iterator[Goal]:
     height = LIFT_HEIGHT + 0.03 + now.half_height(body) - now.poses[body][0][2]
-    yield add(now.tool[0], (0.0, 0.0, height)), now.target[1]
+    yield Goal(above := (add(now.tool[0], (0.0, 0.0, height)), now.target[1]))
+    yield _within_reach(now, above)
 
 
-def places_on(now: Situation, body: int, below: int) -> Iterator[Pose]:
-    x, y, z = now.poses[below][0]
-    yield from _placements(now, body, (x, y, z + now.half_height(below)))
+def _within_reach(now: Situation, goal: Pose) -> Goal:
+    """The goal, tilted as far as a short arm, or one of five joints, needs."""
+    chain = now.scene.chain
+    return Goal(tool_pose(chain, now.arm, approach(chain, now.arm, chain.home, goal)))
 
 
-def places_in(now: Situation, body: int, container: int) -> Iterator[Pose]:
-    """On the container's floor: in the middle, or else toward a side."""
-    shapes, half = now.scene.setup.task.objects[container].shapes, now.scene.geometry.half_extents[container]
-    floor = min(shape.position[2] + shape.size[2] / 2 for shape in shapes)
-    for x, y in ((0, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)):
-        spot = compose(now.poses[container], ((0.4 * x * half[0], 0.4 * y * half[1], floor), TOOL_DOWN))[0]
-        yield from _placements(now, body, spot)
+def reaches(now: Situation, marker: int) -> Iterator[Goal]:
+    yield Goal((now.poses[marker][0], now.target[1]))
+    yield Goal((now.poses[marker][0], TOOL_DOWN))
+    yield _within_reach(now, (now.poses[marker][0], now.target[1]))
 
 
-def places_on_table(now: Situation, body: int) -> Iterator[Pose]:
-    """Somewhere in the region that the object starts from, well apart from the others."""
-    region, half = now.scene.setup.task.objects[body].start, now.scene.geometry.half_extents
-    for _ in range(30):
-        x, y = (now.random.uniform(low - 0.05, high + 0.05) for low, high in (region.x, region.y))
-        others = [other for other in np.flatnonzero(now.scene.geometry.movable) if other != body]
-        if all(
-            math.dist((x, y), now.poses[other][0][:2]) > norm(half[body]) + norm(half[other]) + 0.02 for other in others
-        ):
-            yield next(_placements(now, body, (x, y, 0.0)))
+def retreats(now: Situation) -> Iterator[Goal]:
+    """Back along the fingers, or else straight up, or else toward the base."""
+    x, y, _ = now.toward_base(now.target[0])
+    back = rotate(now.target[1], (0.0, 0.0, -0.09))
+    for away in (back, (0.0, 0.0, 0.09), (0.0, 0.0, 0.05), (0.07 * x, 0.07 * y, 0.04)):
+        yield Goal((add(now.target[0], away), now.target[1]))
 
 
-def _placements(now: Situation, body: int, spot: Vector) -> Iterator[Pose]:
-    """Tool poses that set the held body down flat on a spot, the least turn first."""
-    rotation, grip = now.poses[body][1], compose(invert(now.tool), now.poses[body])
-    up = max((scale(rotate(rotation, axis), sign) for axis in AXES for sign in (1, -1)), key=lambda axis: axis[2])
-    hinge = cross(up, AXES[2])
-    level = multiply(from_rotvec(scale(hinge, math.atan2(norm(hinge), up[2]) / max(norm(hinge), 1e-9))), rotation)
-    centre = add(spot, (0.0, 0.0, now.half_height(body, (spot, level)) + DROP))
-    for yaw in (0.0, math.pi / 4, -math.pi / 4, math.pi / 2, -math.pi / 2):
-        turned = multiply(multiply(from_yaw(yaw), level), conjugate(grip[1]))
-        yield subtract(centre, rotate(turned, grip[0])), turned
+def in_place(now: Situation, body: int) -> Iterator[Goal]:
+    yield Goal(now.target, via=[now.target])
 
 
-def reaches(now: Situation, marker: int) -> Iterator[Pose]:
-    yield now.poses[marker][0], now.target[1]
-    yield now.poses[marker][0], TOOL_DOWN
-
-
-def retreats(now: Situation) -> Iterator[Pose]:
-    """Back along the fingers, or else straight up."""
-    for away in (rotate(now.target[1], (0.0, 0.0, -0.09)), (0.0, 0.0, 0.09), (0.0, 0.0, 0.05)):
-        yield add(now.target[0], away), now.target[1]
+def swings(shares: tuple[float, ...], now: Situation, body: int, handle: int) -> Iterator[Goal]:
+    """The tool rides on the handle while the joint goes to a share of its travel."""
+    for end in np.multiply(shares, now.scene.geometry.travel[body]).tolist():
+        pose = compose(now.swing(body, end), now.tool)
+        stops = np.linspace(now.joint(body), end, min(2 + int(math.dist(pose[0], now.tool[0]) / 0.006), MOST_WAYPOINTS))
+        yield Goal(pose, via=[compose(now.swing(body, stop), now.tool) for stop in stops.tolist()])
 
 
 SKILLS = {
     "pick": Skill(grasps, GRASP, "pick up {0}", anchor=0),
+    "grasp": Skill(grasps, GRASP, "take hold of {0}", anchor=0),
     "lift": Skill(lifts, CARRY, "lift {0}"),
-    "place-on": Skill(places_on, RELEASE, "put {0} on {1}", anchor=1),
-    "place-in": Skill(places_in, RELEASE, "put {0} in {1}", anchor=1),
-    "put-down": Skill(places_on_table, RELEASE, "put {0} on the table"),
+    "lift-together": Skill(lifts, CARRY, "lift {0} with both arms", guided=True),
+    "place-on": Skill(places.on, RELEASE, "put {0} on {1}", anchor=1),
+    "place-in": Skill(places.inside, RELEASE, "put {0} in {1}", anchor=1),
+    "place-at": Skill(places.at, RELEASE, "put {0} at {1}"),
+    "put-down": Skill(places.on_table, RELEASE, "put {0} on the table"),
+    "insert": Skill(places.in_socket, CARRY, "push {0} into {1}", exacting=True),
+    "hold-under": Skill(places.under, CARRY, "hold {0} under {1}", exacting=True),
+    "offer": Skill(places.offered, CARRY, "hold out {0}"),
+    "let-go": Skill(in_place, RELEASE, "let go of {0}", guided=True),
+    "open": Skill(functools.partial(swings, (0.95, 0.86)), RELEASE, "open {0}", guided=True, exacting=True),
+    "close": Skill(functools.partial(swings, (0.0,)), RELEASE, "close {0}", guided=True, exacting=True),
+    "get-behind": Skill(pushing.behind, CARRY, "get behind {0}", anchor=0),
+    "push": Skill(pushing.strokes, FOLLOW, "push {0} to {1}", guided=True),
     "reach": Skill(reaches, CARRY, "move to {0}", anchor=0),
     "back-off": Skill(retreats, CARRY, "move clear"),
 }
+
+
+def steps_of(action: Action) -> list[Action]:
+    """The skills that carry out one action of the domain."""
+    if action.name == "push":
+        return [action._replace(name="get-behind"), action]
+    if action.name == "let-go":
+        return [action, Action("back-off", (), action.arm)]
+    return [action]

@@ -1,0 +1,108 @@
+"""Ways to take hold of an object, best first."""
+
+import math
+from collections.abc import Iterator
+
+from demoforge.planners.situation import AXES, UP, Goal, Situation
+from demoforge.sim.poses import (
+    TOOL_DOWN,
+    add,
+    from_rotvec,
+    from_yaw,
+    invert,
+    multiply,
+    norm,
+    rotate,
+    scale,
+    transform,
+    turn_between,
+)
+from demoforge.sim.task import Quaternion, Shape, Vector
+
+DEPTH_SHARE = 0.3125
+"""The furthest that the tool point goes into an object, as a share of the gripper's opening."""
+SPARE_SHARE = 0.1
+"""The share of the opening that must be left beside an object."""
+PITCHES = (0.0, 0.6, 1.0)
+"""How far the tool leans from straight down, in radians."""
+
+
+def grasps(now: Situation, body: int) -> Iterator[Goal]:
+    """From above, then leaning more and more; with the fingers wide open, then barely wider than the object.
+
+    Each closes across a level axis, and among equals the least turn comes first.
+    """
+    opening, holds = now.scene.controller.opening, list(_holds(now, body))
+    for pitch in PITCHES:
+        for narrow in (False, True):
+            for point, widths in holds:
+                turns = [(turn, width) for across, width in widths for turn in _turns(across, pitch)]
+                for turn, width in sorted(turns, key=lambda each: norm(turn_between(now.target[1], each[0]))):
+                    gap = width + 1.5 * SPARE_SHARE * opening if narrow else None
+                    if gap and gap >= opening:
+                        continue
+                    if not pitch:
+                        yield Goal((point, turn), throat=0.3 * opening * narrow, opening=gap)
+                        continue
+                    back = rotate(turn, (0.0, 0.0, -1.0))
+                    yield Goal((point, turn), back, 0.6 * opening, opening=gap)
+                    level = add(back, scale(UP, 0.2 - back[2]))
+                    yield Goal((point, turn), scale(level, 1 / norm(level)), opening, opening=gap)
+
+
+def graspable(shapes: tuple[Shape, ...], half_extents: list[float], opening: float) -> bool:
+    """Whether the fingers can close round the object as it stands, or round one of its shapes."""
+    widths = [2 * min(half_extents[:2]), *(min(shape.size[:2]) for shape in shapes)]
+    return min(widths) < (1 - SPARE_SHARE) * opening
+
+
+def _turns(across: Vector, pitch: float) -> list[Quaternion]:
+    yaws = math.atan2(-across[0], across[1]), math.atan2(across[0], -across[1])
+    turns = [multiply(from_yaw(yaw), TOOL_DOWN) for yaw in yaws]
+    return [multiply(turn, from_rotvec((0.0, lean, 0.0))) for turn in turns for lean in sorted({pitch, -pitch})]
+
+
+def _holds(now: Situation, body: int) -> Iterator[tuple[Vector, list[tuple[Vector, float]]]]:
+    """Points for the tool, each with the level directions across which the object fits there, and its widths.
+
+    They are the object's own grips, or else its middle and its ends, or else the middle of each of its shapes.
+    """
+    thing, pose, half = now.body(body), now.poses[body], now.half_extents(body)
+    opening = now.scene.controller.opening
+    depth = DEPTH_SHARE * opening
+
+    def fits(rotation: Quaternion, size: Vector, round_: bool = False) -> list[tuple[Vector, float]]:
+        sides = [(rotate(rotation, axis), width) for axis, width in zip(AXES, size, strict=True)]
+        if round_ and abs(sides[2][0][2]) > 0.9:
+            ahead = rotate(now.target[1], AXES[1])
+            sides = [(rotate(from_yaw(step * math.pi / 4), ahead), size[0]) for step in range(4)]
+        return [side for side in sides if abs(side[0][2]) < 0.6 and side[1] < (1 - SPARE_SHARE) * opening]
+
+    def of_shape(shape: Shape) -> list[tuple[Vector, float]]:
+        return fits(multiply(pose[1], shape.rotation), shape.size, shape.kind in ("cylinder", "sphere"))
+
+    if thing.grips:
+        others = [mount.position for arm, mount in enumerate(now.scene.setup.task.arms) if arm != now.arm]
+        grips = sorted(thing.grips, key=lambda grip: -sum(math.dist(transform(pose, grip), base) for base in others))
+        for grip in grips:
+            yield transform(pose, grip), of_shape(min(thing.shapes, key=lambda shape: _outside(shape, grip)))
+        return
+    x, y, z = pose[0]
+    point = (x, y, max(z, z + now.half_height(body) - depth))
+    single = len(thing.shapes) == 1 and thing.shapes[0].kind != "mesh"
+    if widths := of_shape(thing.shapes[0]) if single else fits(pose[1], scale(half, 2.0)):
+        yield point, widths
+        for axis, reach in zip(AXES, half, strict=True):
+            along = rotate(pose[1], axis)
+            if abs(along[2]) < 0.6 and reach > 1.5 * depth:
+                yield from ((add(point, scale(along, side * (reach - 0.7 * depth))), widths) for side in (1, -1))
+        return
+    for shape in thing.shapes:
+        x, y, z = transform(pose, shape.position)
+        yield (x, y, max(z, z + shape.size[2] / 2 - depth)), of_shape(shape)
+
+
+def _outside(shape: Shape, point: Vector) -> float:
+    """By how much a point of the body is outside the shape's box."""
+    local = transform(invert((shape.position, shape.rotation)), point)
+    return max(abs(value) - size / 2 for value, size in zip(local, shape.size, strict=True))
