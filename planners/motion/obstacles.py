@@ -7,6 +7,7 @@ import numpy as np
 from demoforge.planners.motion.lanes import LANES, lean_kernel
 from demoforge.planners.motion.world import SOLID
 from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.meshes import INLINE, tightest_box
 from demoforge.sim.poses import compose, invert, read_pose, rotate
 from demoforge.sim.task import Shape
 
@@ -15,17 +16,21 @@ _KINDS = {"box": BOX, "cylinder": CYLINDER, "sphere": SPHERE}
 
 
 class Obstacles:
-    """Boxes, spheres and cylinders, each in the frame of the body `owners[i]`. Build it once for a task."""
+    """Boxes, spheres and cylinders, each in the frame of the body `owners[i]`. Build it once for a task.
+
+    A convex piece of an object's mesh counts as the smallest box around it.
+    """
 
     def __init__(self, shapes: Sequence[Shape], owners: Sequence[int]) -> None:
         if len(shapes) != len(owners) or min(owners, default=0) < 0:
             raise DemoforgeError("Give each obstacle's shape one owner: the index of its body, from 0 up.")
-        if any(shape.kind not in _KINDS for shape in shapes):
+        solids = [tightest_box(shape) if shape.mesh.startswith(INLINE) else shape for shape in shapes]
+        if any(shape.kind not in _KINDS for shape in solids):
             raise DemoforgeError("Obstacles are boxes, spheres and cylinders. `scan_shapes` turns a mesh into boxes.")
         self.shapes = tuple(shapes)
         self.owners = np.array(owners, dtype=np.int64)
         self.bodies = max(owners, default=-1) + 1
-        rows = [(*shape.position, *shape.rotation, *shape.size, _KINDS[shape.kind]) for shape in shapes]
+        rows = [(*shape.position, *shape.rotation, *shape.size, _KINDS[shape.kind]) for shape in solids]
         self._table = np.array(rows, dtype=float).reshape(-1, 11)
 
     def shapes_of(self, body: int) -> tuple[Shape, ...]:
