@@ -166,7 +166,7 @@ def report_start_up(robosuite):
 
 
 def report_frames():
-    runs = {"medium": ("medium", 20), "medium, autopilot": ("medium", 12, "--autopilot")}
+    runs = {"medium": ("medium", 16), "medium, autopilot": ("medium", 10, "--autopilot")}
     runs |= {quality: (quality, 3) for quality in ("high", "low", "lowest")}
     for index, (name, arguments) in enumerate(runs.items()):
         figures = in_new_process(frames, *arguments)

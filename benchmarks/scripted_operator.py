@@ -27,7 +27,8 @@ from demoforge.teleop.cameras import Orbit
 
 FRAME = 0.05
 """Seconds between two moves of the script's hands."""
-MOST_STEPS = 400
+MOST_STEPS = (130, 400)
+"""An episode is discarded after this many steps: with no clumsiness, and with all."""
 
 
 class Wish(NamedTuple):
@@ -136,7 +137,7 @@ def operate(session, gamepad, camera, settings, random, clumsiness=1.0):
     while session.phase != "over":
         take, wishes = session.take, Operator(session, random, clumsiness).stack()
         while session.take is take and session.phase not in ("solved", "over"):
-            given_up = take.steps > MOST_STEPS
+            given_up = take.steps > np.interp(clumsiness, (0, 1), MOST_STEPS)
             push_sticks(gamepad, Wish() if given_up else next(wishes, Wish()), camera, settings)
             gamepad.set("b", given_up)
             yield

@@ -65,4 +65,6 @@ class VirtualGamepad:
             self.stick(stick, right * level, up * level)
 
     def _axis(self, axis, value):
-        self._sdl.SDL_JoystickSetVirtualAxis(self._joystick, axis, ctypes.c_int16(round(32767 * max(min(value, 1), -1))))
+        self._sdl.SDL_JoystickSetVirtualAxis(
+            self._joystick, axis, ctypes.c_int16(round(32767 * max(min(value, 1), -1)))
+        )

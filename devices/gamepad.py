@@ -61,7 +61,7 @@ class Gamepad(Device):
         pygame.joystick.init()
         controller.init()
         self._pad: controller.Controller | None = None
-        self._instance = -1
+        self._instance, self._fresh = -1, True
         self._tapped: set[int] = set()
         self._ages: dict[str, float] = {}
         """For how long each action that is down has been so."""

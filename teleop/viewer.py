@@ -20,6 +20,7 @@ from demoforge.teleop.plots import plot_episode
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.session import Session
 from demoforge.teleop.stage import Stage
+from demoforge.teleop.take import HUMAN
 from demoforge.teleop.window import Frame, Window
 
 LIST_WIDTH, PLOTS_HEIGHT = 310, 220
@@ -229,5 +230,5 @@ class Viewer:
         if len(episode):
             skills = [skill.words for skill in episode.skills if skill.start <= playback.step]
             actor = ACTORS[episode.actors[min(playback.step, len(episode) - 1)]]
-            w.say(": ".join([actor.capitalize(), *skills[-1:]]), w.BLUE, 15)
+            w.say(", to ".join([f"Acting: {actor}", *skills[-1:] * (actor != HUMAN)]), w.BLUE, 15)
         w.say("Solved." if episode.success else f"Not solved: {episode.failure or 'no reason is recorded'}.", size=15)

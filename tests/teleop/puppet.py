@@ -21,15 +21,17 @@ from scripted_operator import FRAME, as_seen
 from virtual_gamepad import VirtualGamepad
 
 from demoforge.launch.cli import main
-from demoforge.teleop import app, tester, viewer, window
+from demoforge.teleop import app, stage, tester, viewer, window
 
 MOST_FRAMES = 3000
+DRAW_EVERY = 1 if "SCREENSHOTS" in os.environ else 12
+"""The scene is drawn only in some frames, since that is most of the work. The panels are drawn in all."""
 
 
 class Puppet:
     def __init__(self):
         self.recording = self.viewer = self.walk = self.inputs = self.window = self.gamepad = None
-        self._down = set()
+        self._down, self.draw_every = set(), DRAW_EVERY
 
     def xdotool(self, *words):
         subprocess.run(["xdotool", *map(str, words)], check=True)
@@ -117,6 +119,11 @@ def run(script, arguments):
             next(turns, None)
         flip(self)
 
+    def draw_at_times(self, *given, **named):
+        if next(draws) % puppet.draw_every == 0:
+            draw(self, *given, **named)
+
+    draws, draw, stage.Stage.draw = itertools.count(), stage.Stage.draw, draw_at_times
     note("recording", app.Recording, "run")
     note("viewer", viewer.Viewer, "run")
     note("walk", tester.Walk, "update")

@@ -4,6 +4,7 @@ import os
 import signal
 
 import numpy as np
+import pygame
 from scripted_operator import FRAME, Operator, operate
 
 from demoforge.devices import load_bindings
@@ -65,7 +66,7 @@ def keyboard_stack(puppet):
 
 
 def mouse_stack(puppet):
-    """Turns the camera first, then drags the tool and works its height with the wheel."""
+    """Turns the camera first, then drags the tool and works its height with the wheel. Closes the window at once."""
     session = yield from puppet.start()
     width, height = puppet.window.size
     puppet.point(width / 2, height / 2)
@@ -84,6 +85,8 @@ def mouse_stack(puppet):
         yield
     puppet.hold()
     puppet.xdotool("mouseup", 1)
+    yield from puppet.until(lambda: session.phase == "solved")
+    pygame.event.post(pygame.Event(pygame.QUIT))
 
 
 def gamepad_session(puppet):
@@ -132,6 +135,7 @@ def keep_discard_focus_resize_kill(puppet):
     puppet.shot("discarded")
     yield from puppet.tap("u")
     assert session.take.steps == steps and (session.state == state).all()
+    puppet.draw_every = 1
     puppet.xdotool("windowsize", "--sync", puppet.handle, 900, 420)
     yield from puppet.until(lambda: puppet.window.size == (900, 420))
     yield from puppet.wait(2)

@@ -93,6 +93,16 @@ def test_time_and_speed_are_the_same_at_any_rate(control_hz, frame):
     assert bench["target_pos"][1] - start[1] == pytest.approx(0.2, abs=0.021)
 
 
+def test_what_is_drawn_moves_evenly_between_steps():
+    bench, drawn = Bench(setup={"control_hz": 5}), []
+    for _ in range(120):
+        bench.run(move((0, 0.1, 0)), 1 / 60, 1 / 60)
+        session = bench.session
+        before, after = session.scene.observe(np.array([session.previous, session.state]))["eef_pos"][:, 1]
+        drawn.append(before + session.blend * (after - before))
+    assert np.diff(drawn[40:]) == pytest.approx(0.1 / 60, rel=0.1)
+
+
 @pytest.mark.parametrize("mode", ["delta", "pose", "joint"])
 def test_a_drag_is_followed_to_its_end_and_the_tool_levels_itself(mode):
     bench = Bench(setup={"action_mode": mode})

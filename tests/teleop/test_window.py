@@ -69,7 +69,7 @@ def test_keyboard_stacks_through_a_rewind(puppet, tmp_path, assert_usable):
 
 
 def test_mouse_stacks_from_another_angle(puppet, tmp_path, assert_usable):
-    puppet("mouse_stack", "teleop", "stack", "-o", tmp_path / "a.hdf5", "-n", 1, *SMALL)
+    puppet("mouse_stack", "teleop", "stack", "-o", tmp_path / "a.hdf5", *SMALL)
     assert_usable(tmp_path / "a.hdf5", "keyboard")
 
 
