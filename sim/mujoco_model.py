@@ -15,6 +15,8 @@ IMPEDANCE = (0.98, 0.995, 0.001, 0.5, 2.0)
 """MuJoCo's solref and solimp for every contact. They do not change with the timestep."""
 FINGER_ARMATURE = 0.2
 FINGER_LAG = 0.015
+FINGER_SOFTNESS = (0.01, 1.0)
+"""A contact takes the mean of its two sides. This keeps a finger at full speed from sinking in by 2 mm."""
 
 
 def wxyz(quaternion: Numbers) -> list[float]:
@@ -103,6 +105,7 @@ def _add_objects(spec: mujoco.MjSpec, scene: Scene) -> None:
         for shape in thing.shapes:
             geom = add_shape(spec, body, shape)
             geom.density, geom.friction[0] = thing.density, thing.friction
+            geom.priority = thing.friction < 1  # Otherwise the rougher of two surfaces would decide.
             geom.conaffinity = 3 if thing.kind == "movable" else 1
 
 
@@ -121,7 +124,9 @@ def _add_arm(spec: mujoco.MjSpec, scene: Scene, arm: int) -> None:
         if link.inertia:
             _set_inertia(body, link.inertia)
         for shape in link.collision:
-            add_shape(spec, body, shape)
+            geom = add_shape(spec, body, shape)
+            if link.joint in scene.finger_joints:
+                geom.solref = FINGER_SOFTNESS
         if link.joint:
             _add_joint(body, prefix, link.joint, scene)
     for first, second in ignored_pairs(robot):
@@ -132,7 +137,7 @@ def _add_arm(spec: mujoco.MjSpec, scene: Scene, arm: int) -> None:
     for joint, stiffness in zip(scene.arm_joints, robot.stiffness, strict=True):
         _add_servo(spec, prefix + joint.name, stiffness, robot.lag)
     for joint in scene.finger_joints:
-        _add_servo(spec, prefix + joint.name, robot.grip_stiffness, FINGER_LAG)
+        _add_servo(spec, prefix + joint.name, robot.grip_stiffness, 0.0)
 
 
 def _set_inertia(body: mujoco.MjsBody, inertia: Inertia) -> None:
@@ -155,6 +160,7 @@ def _add_joint(body: mujoco.MjsBody, prefix: str, joint: Joint, scene: Scene) ->
         range=(joint.lower, joint.upper),
         solimp_limit=IMPEDANCE,
         armature=FINGER_ARMATURE if finger else robot.armature[scene.arm_joints.index(joint)],
+        damping=robot.grip_stiffness * FINGER_LAG * finger,  # The servo's own would vanish when it saturates.
         actfrcrange=(-effort, effort),
         actgravcomp=True,
     )
