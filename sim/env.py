@@ -12,6 +12,7 @@ from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.jit import kernel
 from demoforge.sim.mujoco_engine import MujocoEngine
 from demoforge.sim.observe import Observations
+from demoforge.sim.pybullet_engine import PybulletEngine
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
 from demoforge.sim.task import HOLD_STEPS
@@ -47,7 +48,8 @@ class Env:
         self.scene = get_scene(setup)
         self.contact_pairs = _contact_pairs(setup) if sense_contacts else []
         """The names of what `contacts` watches: `arm0`, `table` and the objects."""
-        self.engine = MujocoEngine(self.scene, size, self.contact_pairs)
+        engine = PybulletEngine if setup.engine == "pybullet" else MujocoEngine
+        self.engine = engine(self.scene, size, self.contact_pairs)
         self.states = np.tile(self.scene.start_state(0), (size, 1))
         self._stepped = 0
 

@@ -1,0 +1,156 @@
+"""What moves in a PyBullet world. Each part loads itself from a state, is driven, and writes itself back.
+
+States are lists here, since PyBullet takes and gives Python's own numbers.
+"""
+
+import itertools
+
+import mujoco
+
+from demoforge.sim.mujoco_model import FINGER_LAG
+from demoforge.sim.poses import add, clamp, compose, conjugate, cross, invert, read_pose, read_vector, rotate, scale
+from demoforge.sim.pybullet_model import Client, Tree, add_rotors, add_tree, pose_of
+from demoforge.sim.scene import Scene
+
+State = list[float]
+
+
+class Joints:
+    """A tree's joints, given the columns of the state that hold their positions and velocities."""
+
+    def __init__(self, bullet: Client, tree: Tree, columns: dict[str, tuple[int, int]]) -> None:
+        self.bullet, self.tree, self.body = bullet, tree, tree.body
+        self.links, self.columns = list(tree.joints.values()), [columns[name] for name in tree.joints]
+
+    def load(self, state: State) -> None:
+        if self.links:
+            positions, velocities = ([[state[column]] for column in each] for each in zip(*self.columns, strict=True))
+            self.bullet.resetJointStatesMultiDof(self.body, self.links, positions, velocities)
+
+    def follow(self, state: State) -> None:
+        """After each physics step."""
+        if self.links:
+            found = self.bullet.getJointStates(self.body, self.links)
+            for (position, velocity), joint in zip(self.columns, found, strict=True):
+                state[position], state[velocity] = joint[:2]
+
+
+class Arm(Joints):
+    """The same servos as on MuJoCo.
+
+    Bullet's own motors are rigid up to their limit, and its joints have no rotors. So each joint is geared to a wheel
+    whose inertia is the rotor's plus the terms that make the servo implicit, and the servo drives that wheel.
+    """
+
+    def __init__(self, bullet: Client, model: mujoco.MjModel, scene: Scene, arm: int) -> None:
+        layout, robot, self._timestep = scene.layout, scene.setup.robot, model.opt.timestep
+        names = [f"arm{arm}/{joint.name}" for joint in scene.arm_joints]
+        fingers = [f"arm{arm}/{joint.name}" for joint in scene.finger_joints]
+        columns = {n: (layout.joint_pos + i, layout.joint_vel + i) for i, n in enumerate(names, arm * layout.joints)}
+        for index, name in enumerate(fingers, arm * layout.fingers):
+            columns[name] = (layout.finger_pos + index, layout.finger_vel + index)
+        super().__init__(bullet, tree := add_tree(bullet, model, f"arm{arm}"), columns)
+        self._efforts = [float(model.jnt_actfrcrange[model.joint(name).id, 1]) for name in tree.joints]
+        self._order = [list(tree.joints).index(name) for name in names]
+        self._lag, self._grip_stiffness, self._gap = robot.lag, robot.grip_stiffness, layout.gripper_target + arm
+        implicit = self._timestep * (robot.lag + self._timestep)
+        inertias = [rotor + gain * implicit for rotor, gain in zip(robot.armature, robot.stiffness, strict=True)]
+        self._servos = [
+            (*columns[name], layout.joint_target + arm * layout.joints + index, self._timestep * gain / inertia)
+            for index, (name, gain, inertia) in enumerate(zip(names, robot.stiffness, inertias, strict=True))
+        ]
+        self._rotors, self._wheels, self._zeros = add_rotors(bullet, inertias), range(len(names)), [[0.0]] * len(names)
+        self._gears = [self._gear(tree.joints[name], self._rotors, wheel, 0.0) for wheel, name in enumerate(names)]
+        self._fingers = [tree.joints[name] for name in fingers]
+        self._finger_columns = [columns[name] for name in fingers]
+        self._grip_force = self._efforts[self.links.index(self._fingers[0])]
+        for first, second in itertools.pairwise(self._fingers):
+            self._gear(first, self.body, second, 0.2)
+
+    def _gear(self, link: int, body: int, other: int, correction: float) -> int:
+        bullet, origin = self.bullet, (0, 0, 0)
+        gear: int = bullet.createConstraint(self.body, link, body, other, bullet.JOINT_GEAR, (1, 0, 0), origin, origin)
+        bullet.changeConstraint(gear, gearRatio=-1, erp=correction, maxForce=1e4)
+        return gear
+
+    def load(self, state: State) -> None:
+        """Gravity compensation counts against each joint's effort limit, and the servo gets the rest."""
+        super().load(state)
+        rest, efforts = [0.0] * len(self.links), self._efforts
+        weights = self.bullet.calculateInverseDynamics(self.body, [state[at] for at, _ in self.columns], rest, rest)
+        self._support = [clamp(weight, -effort, effort) for weight, effort in zip(weights, efforts, strict=True)]
+        for gear, joint in zip(self._gears, self._order, strict=True):
+            self.bullet.changeConstraint(gear, maxForce=efforts[joint] - abs(self._support[joint]))
+
+    def drive(self, before: State, state: State, left: float) -> None:
+        """Before each physics step. The targets are still the share `left` of the way back toward `before`'s."""
+        bullet, coast, speeds = self.bullet, self._lag + self._timestep, []
+        for position, velocity, target, gain in self._servos:
+            error = state[target] + left * (before[target] - state[target]) - state[position]
+            speeds.append([state[velocity] + gain * (error - coast * state[velocity])])
+        bullet.resetJointStatesMultiDof(self._rotors, self._wheels, self._zeros, speeds)
+        bullet.setJointMotorControlArray(self.body, self.links, bullet.TORQUE_CONTROL, forces=self._support)
+        count, coast = len(self._fingers), FINGER_LAG + self._timestep
+        gap = state[self._gap] + left * (before[self._gap] - state[self._gap])
+        error = (gap - sum(state[position] for position, _ in self._finger_columns)) / count
+        stretch = abs(error) + coast * abs(state[self._finger_columns[0][1]])
+        force = min(self._grip_stiffness * stretch, self._grip_force)
+        bullet.setJointMotorControlArray(
+            self.body,
+            self._fingers,
+            bullet.VELOCITY_CONTROL,
+            targetVelocities=[error / coast] * count,
+            forces=[force] * count,
+        )
+
+
+class Fixture(Joints):
+    """A fixed object, with those that ride on it."""
+
+    def __init__(self, bullet: Client, model: mujoco.MjModel, scene: Scene, index: int) -> None:
+        objects, tree = scene.setup.task.objects, add_tree(bullet, model, scene.names[index])
+        starts = dict(zip(scene.names, scene.geometry.joint.tolist(), strict=True))
+        super().__init__(bullet, tree, {name: (starts[name], starts[name] + 1) for name in tree.joints})
+        self._pose, root = scene.layout.object_pose + 7 * index, model.body(scene.names[index])
+        self._centre = pose_of(root.ipos, root.iquat)
+        self._drags = [
+            (joint.friction, joint.damping) for n in tree.joints if (joint := objects[scene.names.index(n)].joint)
+        ]
+
+    def load(self, state: State) -> None:
+        self.bullet.resetBasePositionAndOrientation(self.body, *compose(read_pose(state, self._pose), self._centre))
+        super().load(state)
+
+    def drive(self, before: State, state: State, left: float) -> None:
+        """Friction and damping are a motor that tries to stand still, so neither can ever reverse the joint."""
+        if self.links:
+            drags = zip(self._drags, self.columns, strict=True)
+            forces = [friction + damping * abs(state[velocity]) for (friction, damping), (_, velocity) in drags]
+            self.bullet.setJointMotorControlArray(self.body, self.links, self.bullet.VELOCITY_CONTROL, forces=forces)
+
+
+class Loose:
+    """A movable object. PyBullet speaks of its centre of mass and principal axes, and the state of its own frame."""
+
+    def __init__(self, bullet: Client, model: mujoco.MjModel, scene: Scene, index: int) -> None:
+        self.bullet, self.tree = bullet, add_tree(bullet, model, scene.names[index])
+        self.body = self.tree.body
+        self._pose, self._velocity = scene.layout.object_pose + 7 * index, scene.layout.object_vel + 6 * index
+        root = model.body(scene.names[index])
+        self._centre = pose_of(root.ipos, root.iquat)
+
+    def load(self, state: State) -> None:
+        pose = read_pose(state, self._pose)
+        spin = rotate(pose[1], read_vector(state, self._velocity + 3))
+        velocity = add(read_vector(state, self._velocity), cross(spin, rotate(pose[1], self._centre[0])))
+        self.bullet.resetBasePositionAndOrientation(self.body, *compose(pose, self._centre))
+        self.bullet.resetBaseVelocity(self.body, velocity, spin)
+
+    def unload(self, state: State) -> None:
+        position, rotation = compose(self.bullet.getBasePositionAndOrientation(self.body), invert(self._centre))
+        velocity, spin = self.bullet.getBaseVelocity(self.body)
+        velocity = add(velocity, cross(rotate(rotation, self._centre[0]), spin))
+        # PyBullet gives either sign of a quaternion. Observations keep to the nearer.
+        nearness = sum(a * b for a, b in zip(rotation, read_pose(state, self._pose)[1], strict=True))
+        state[self._pose : self._pose + 7] = *position, *(rotation if nearness >= 0 else [-part for part in rotation])
+        state[self._velocity : self._velocity + 6] = *velocity, *rotate(conjugate(rotation), spin)
