@@ -50,7 +50,13 @@ def actors_in_turn(episode):
 
 
 @pytest.fixture
-def assert_usable(cli, tmp_path):
+def brief_validation(monkeypatch):
+    monkeypatch.setattr("demoforge.policies.supervisor.FIRST_LOOK", 1)
+    monkeypatch.setattr("demoforge.policies.supervisor.FULL_LOOK", 2)
+
+
+@pytest.fixture
+def assert_usable(cli, tmp_path, brief_validation):
     def check(path, source):
         (episode,) = read(path)
         assert episode.success and episode.source == source and actors_in_turn(episode) == ["human"]
@@ -97,7 +103,7 @@ def test_assist_then_autopilot_add_to_a_file(puppet, tmp_path, cli):
     assert cli("replay", path, "--check")["max_drift"] == 0
 
 
-def test_eval_view_shows_the_same_episodes_as_eval(puppet, tmp_path, cli):
+def test_eval_view_shows_the_same_episodes_as_eval(puppet, tmp_path, cli, brief_validation):
     demos, policy = tmp_path / "demos.hdf5", tmp_path / "policy.safetensors"
     cli("generate", "reach", "-n", 2, "-o", demos)
     cli("train", demos, "-o", policy, "--steps", 5)
