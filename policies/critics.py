@@ -1,12 +1,14 @@
 """Action values: an ensemble that is trained, and a slow copy that gives its targets."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 from demoforge.policies.networks import Adam, Mlp, follow
+from demoforge.policies.transitions import Batch
 
 
 class Critics(nn.Module):
@@ -25,8 +27,11 @@ class Critics(nn.Module):
     def targets(self, inputs: Tensor, steps: Tensor) -> Tensor:
         return self.slow(torch.cat([inputs, steps], -1))
 
-    def descend(self, loss: Tensor, smoothing: float) -> Tensor:
-        """One step down `loss`, after which the slow copy moves the share `smoothing` of the way."""
-        loss = self.optimiser.descend(loss)
+    def fit(
+        self, batch: Batch, target: Tensor, smoothing: float, error: Callable[[Tensor, Tensor], Tensor] = mse_loss
+    ) -> Tensor:
+        """One step toward `target` (N, 1), after which the slow copy moves the share `smoothing` of the way."""
+        values = self(batch.inputs, batch.steps)
+        loss = self.optimiser.descend(error(values, target.expand_as(values)))
         follow(self.slow, self.fast, smoothing)
         return loss

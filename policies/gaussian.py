@@ -16,6 +16,7 @@ from demoforge.sim.setup import Setup
 OVERREACH = 1.1
 """Squashing reaches a little past the largest step, so that a demo's full step has a finite, learnable preimage."""
 LOG_SPREADS = (-5.0, 1.0)
+LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 HIDDEN = (128, 128)
 
 
@@ -30,7 +31,7 @@ def unsquash(steps: Tensor) -> Tensor:
 def log_density(raw: Tensor, mean: Tensor, log_spread: Tensor) -> Tensor:
     """Of the Gaussian before squashing, for each row."""
     deviation = (raw - mean) * (-log_spread).exp()
-    return (-0.5 * deviation.square() - log_spread).sum(-1) - 0.5 * math.log(2 * math.pi) * raw.shape[-1]
+    return (-0.5 * deviation.square() - log_spread).sum(-1) - LOG_ROOT_TAU * raw.shape[-1]
 
 
 class GaussianPolicy(Policy):
@@ -68,8 +69,8 @@ class GaussianPolicy(Policy):
         mean, log_spread = self(inputs)
         noise = torch.randn_like(mean)
         unit = torch.addcmul(mean, noise, log_spread.exp()).tanh()
-        each = -0.5 * noise.square() - 0.5 * math.log(2 * math.pi) - log_spread - (1 + 1e-6 - unit.square()).log()
-        return OVERREACH * unit, each.sum(-1)
+        stretch = torch.addcmul(unit.new_full((), 1 + 1e-6), unit, unit, value=-1).log() + log_spread
+        return OVERREACH * unit, -LOG_ROOT_TAU * noise.shape[-1] - stretch.addcmul(noise, noise, value=0.5).sum(-1)
 
     def set_spread(self, spread: float) -> None:
         """Explore with this standard deviation everywhere, until training changes it."""

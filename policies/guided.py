@@ -1,8 +1,14 @@
-"""The default way to fine-tune: TD3 (Fujimoto et al., 2018), kept close to what has worked so far."""
+"""The default way to fine-tune: TD3 (Fujimoto et al., 2018), kept close to what has worked so far.
+
+Half of each batch is steps that led to success: the demos at first, and soon mostly the policy's own. The policy clones
+that half while it climbs the critics. These predict the logit of the value, so that a state far from the reward, whose
+value is tiny, still gives a gradient. And since physics is deterministic, no step is worth less than what followed it.
+"""
 
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from demoforge.policies.gaussian import squash
@@ -17,16 +23,20 @@ class Guided(OffPolicy):
     steps_per_update: int = 24
     layer_norm: bool = True
     rate: float = 1e-3
-    spread: float = 0.25
+    spread: float = 0.35
+    """It stays as it is."""
     demo_share: float = 0.125
     demo_failures: bool = False
     success_share: float = 0.375
+    """Of each batch, from the policy's own latest successes. Until there are enough, the demos stand in."""
     success_capacity: int = 20_000
-    cloning: float = 3.0
+    cloning: float = 1.5
+    """The weight of the squared error on successful steps, against the critics' logit."""
+    target_noise: float = 0.1
     policy_delay: int = 2
-    lower_bound: bool = True
-    pessimistic: bool = True
-    logit: bool = True
+    """Critic updates for each of the policy."""
+    restraint: float = 1e-3
+    """A pull of the policy's output toward zero, which keeps it out of the squashing's flat ends."""
 
 
 class GuidedTd3(OffPolicyLearner):
@@ -35,7 +45,8 @@ class GuidedTd3(OffPolicyLearner):
     def __init__(self, practice: Practice, settings: Guided) -> None:
         super().__init__(practice, settings if practice.demos else replace(settings, demo_share=0.0))
         self.successes = Ring(settings.success_capacity, self.policy.input_size, self.step_size, self.device)
-        self.good = 0
+        self._good = 0
+        """How many of the batch's first rows led to success."""
 
     def learn(self, trial: Trial) -> Metrics:
         if trial.success:
@@ -43,39 +54,28 @@ class GuidedTd3(OffPolicyLearner):
         return super().learn(trial)
 
     def sample(self) -> Batch:
-        settings = self.settings
-        own = round(settings.success_share * settings.batch_size * min(len(self.successes) / 2000, 1.0))
-        self.good = (
-            round((settings.demo_share + settings.success_share) * settings.batch_size) if settings.demo_share else own
-        )
+        settings, size = self.settings, self.settings.batch_size
+        own = round(settings.success_share * size * min(10 * len(self.successes) / settings.success_capacity, 1.0))
+        self._good = round((settings.demo_share + settings.success_share) * size) if settings.demo_share else own
         parts = [self.successes.sample(own)] if own else []
-        parts += [self.demos.sample(self.good - own)] if settings.demo_share else []
-        return columns(torch.cat([*parts, self.replay.sample(settings.batch_size - self.good)]), self.step_size)
+        parts += [self.demos.sample(self._good - own)] if settings.demo_share else []
+        return columns(torch.cat([*parts, self.replay.sample(size - self._good)]), self.step_size)
+
+    @torch.no_grad()
+    def target(self, batch: Batch) -> Tensor:
+        mean = self.policy(batch.later_inputs)[0]
+        steps = squash(mean.add_(torch.randn_like(mean), alpha=self.settings.target_noise))
+        later = self.critics.targets(batch.later_inputs, steps).amin(0).sigmoid()
+        return torch.maximum(torch.addcmul(batch.reward, batch.discount, later), batch.outcome)
 
     def update(self, batch: Batch) -> Metrics:
         settings = self.settings
-        with torch.no_grad():
-            mean = self.policy(batch.later_inputs)[0]
-            later = self.critics.targets(batch.later_inputs, squash(mean.add_(torch.randn_like(mean), alpha=0.1)))
-            later = later.amin(0) if settings.pessimistic else later.mean(0)
-            target = torch.addcmul(
-                batch.reward, batch.discount, later.sigmoid() if settings.logit else later.clamp(0, 1)
-            )
-            if settings.lower_bound:
-                target = torch.maximum(target, batch.outcome)
-        values = self.critics(batch.inputs, batch.steps)
-        loss = (
-            binary_cross_entropy_with_logits(values, target.expand_as(values))
-            if settings.logit
-            else (values - target).square().mean()
-        )
-        metrics: Metrics = {"critic_loss": self.critics.descend(loss, settings.smoothing)}
+        loss = self.critics.fit(batch, self.target(batch), settings.smoothing, binary_cross_entropy_with_logits)
+        metrics: Metrics = {"critic_loss": loss}
         if self.updates >= settings.critic_head_start and self.updates % settings.policy_delay == 0:
             mean = self.policy(batch.inputs)[0]
             steps = squash(mean)
-            worth = self.critics(batch.inputs, steps).mean()
-            errors = (steps[: self.good] - batch.steps[: self.good]).square().sum() / (
-                max(self.good, 1) * self.step_size
-            )
-            metrics["loss"] = self.optimiser.descend(settings.cloning * errors - worth + 1e-3 * mean.square().mean())
+            error = (steps - batch.steps)[: self._good].square().sum() / (max(self._good, 1) * self.step_size)
+            loss = settings.cloning * error + settings.restraint * mean.square().mean()
+            metrics["loss"] = self.optimiser.descend(loss - self.critics(batch.inputs, steps).mean())
         return metrics

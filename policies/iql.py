@@ -45,9 +45,7 @@ class ImplicitQLearning(OfflineLearner):
         advantage = worth - self.value(batch.inputs)
         side = torch.where(advantage > 0, settings.expectile, 1 - settings.expectile)
         self.value_optimiser.descend((side * advantage.square()).mean())
-        critic_loss = self.critics.descend(
-            (self.critics(batch.inputs, batch.steps) - target).square().mean(), settings.smoothing
-        )
+        critic_loss = self.critics.fit(batch, target, settings.smoothing)
         advantage = advantage.detach()
         weight = (advantage * (settings.greed / (advantage.std() + 1e-6))).clamp(max=3.0).exp()
         errors = (squash(self.policy(self.blur(batch.inputs))[0]) - batch.steps).square()

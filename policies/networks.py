@@ -34,6 +34,8 @@ class Mlp(nn.Module):
         for weight, bias in hidden:
             x = layer(bias, x, weight)
             x = (torch.layer_norm(x, x.shape[-1:]) if self.layer_norm else x).relu_()
+        if last_weight.shape[-1] == 1:  # BLAS is slow at a product with one column.
+            return (x * last_weight.mT).sum(-1, keepdim=True) + last_bias
         return layer(last_bias, x, last_weight)
 
     @torch.no_grad()

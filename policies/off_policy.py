@@ -87,8 +87,7 @@ class Sac(OffPolicyLearner):
         return torch.addcmul(batch.reward, batch.discount, value)
 
     def update(self, batch: Batch) -> Metrics:
-        errors = self.critics(batch.inputs, batch.steps) - self.target(batch)
-        metrics: Metrics = {"critic_loss": self.critics.descend(errors.square().mean(), self.settings.smoothing)}
+        metrics: Metrics = {"critic_loss": self.critics.fit(batch, self.target(batch), self.settings.smoothing)}
         if self.updates >= self.settings.critic_head_start:
             steps, density = self.policy.sample(batch.inputs)
             surprise = density.mean()

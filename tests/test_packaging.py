@@ -25,7 +25,9 @@ def modules_after(code):
 
 
 def test_help_imports_nothing_heavy():
-    code = f"for name in {list(COMMANDS)}:\n  try: main([*name.split(), '--help'])\n  except SystemExit as e: assert not e.code"
+    code = f"""for name in {list(COMMANDS)}:
+    try: main([*name.split(), "--help"])
+    except SystemExit as stop: assert not stop.code"""
     assert not modules_after(code) & {"torch", "numba", "mujoco", "h5py", "pygame"}
 
 

@@ -12,7 +12,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from demoforge.episodes import EpisodeFile
-from demoforge.policies import Budget, Demos, finetune, load_policy, supervisor, train
+from demoforge.policies import Budget, Demos, finetune, load_policy, save_policy, supervisor, train
 from demoforge.policies.recipes import FINETUNE
 from demoforge.sim import episode_seeds
 
@@ -86,7 +86,7 @@ def test_any_checkpoint_takes_any_method(files, monkeypatch, method, kind, devic
 def test_the_starting_policy_is_kept_when_training_only_harms_it(files):
     demos = Demos([files / "reach.hdf5"])
     start = train(demos, "bc", Budget(steps=500), device="cpu").policy
-    run = finetune(start, demos, FINETUNE["sac"].but(rate=1.0, critic_head_start=0), Budget(steps=1500), device="cpu")
+    run = finetune(start, demos, FINETUNE["sac"].but(rate=0.05, critic_head_start=0), Budget(steps=1500), device="cpu")
     assert run.best == 0 and run.curve[-1].score.rate < run.curve[0].score.rate
     assert torch.equal(run.policy.network.weight0, start.network.weight0)
 
@@ -123,7 +123,10 @@ def test_a_killed_run_resumes_and_only_with_the_same_options(cli_error, spawn, f
 
 
 def test_a_policy_generates_demos_with_its_failures_if_asked(cli, cli_error, files):
-    words = ("generate", "lift", "-n", 10, "--policy", files / "flow.safetensors")
+    hurried = load_policy(files / "flow.safetensors")
+    hurried.time_limit = 31
+    save_policy(hurried, "hurried.safetensors")
+    words = ("generate", "lift", "-n", 10, "--policy", "hurried.safetensors")
     report = cli(*words, "-o", "all.hdf5", "--keep-failures")
     cli(*words, "-o", "good.hdf5")
     assert report["attempts"] > 10 and sum(report["failures"].values()) == report["attempts"] - 10

@@ -1,0 +1,82 @@
+"""The demos, budgets and scores that the learning benchmarks share. No person made any of these demos."""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+import math
+import time
+
+import numpy as np
+import torch
+
+from demoforge.episodes import Actor, EpisodeWriter, rollout
+from demoforge.launch.generate import Generate
+from demoforge.planners import Planner
+from demoforge.policies import Budget, Demos, evaluate
+from demoforge.sim import Env, Task, episode_seeds, make_setup
+from demoforge.sim.task import Region, box, marker, spot, tool_at
+
+torch.set_num_threads(1)
+
+
+def cpu_budget(seconds, enough=math.inf):
+    return Budget(seconds / 60, enough=enough, clock=time.process_time)
+
+
+def score(run, seed):
+    return evaluate(run.policy, 200, seed).rate
+
+
+def planner_demos(folder, task, count, seed):
+    Generate(task, folder / f"{task}.hdf5", count, workers=1, seed=seed).run()
+    return Demos([folder / f"{task}.hdf5"])
+
+
+def _record(path, setup, actor, seeds, max_steps):
+    with EpisodeWriter(path, setup) as writer:
+        writer.add(list(rollout(Env(setup, len(seeds)), actor, seeds, max_steps)))
+    return Demos([path])
+
+
+class Detour(Actor):
+    """Goes round the wall by the left or the right, as its seed decides, on an arc that sets off straight ahead."""
+
+    name = "script"
+
+    def start(self, slots, seeds):
+        self.sides = np.array([np.random.default_rng(seed).choice([-1, 1]) for seed in seeds])
+
+    def act(self, obs, slots):
+        tool, goal = obs["target_pos"], obs["goal_pos"]
+        beside = self.sides[slots] * tool[:, 1] > 0.21
+        aim = np.c_[np.where(beside, 0.72, 0.54), self.sides[slots] * 0.24, goal[:, 2]]
+        error = np.where(tool[:, :1] > 0.69, goal, aim) - tool
+        steps = 25 * error / np.abs(25 * error).max(axis=1, keepdims=True).clip(min=1)
+        return np.c_[0.6 * steps, np.zeros((len(slots), 4))]
+
+
+def detour_demos(folder, count, seed):
+    wall = box("wall", (0.02, 0.14, 0.36), spot(0.62, 0.0), kind="fixed")
+    goal = marker("goal", Region((0.7, 0.73), (-0.03, 0.03), (0.24, 0.27)))
+    setup = make_setup(Task((wall, goal), (tool_at(goal),), "detour"))
+    return _record(folder / "detour.hdf5", setup, Detour(), episode_seeds("demos", seed)[:count], 200)
+
+
+class Misjudging(Planner):
+    """In nine episodes of ten, it sees the green cube 2.5 to 5 cm further away than it is."""
+
+    name = "script"
+
+    def start(self, slots, seeds):
+        super().start(slots, seeds)
+        self.errors = np.array([np.random.default_rng(seed).uniform(0.025, 0.05) * (seed % 10 > 0) for seed in seeds])
+
+    def act(self, obs, slots):
+        return super().act(obs | {"cube_b_pos": obs["cube_b_pos"] + self.errors[slots, None] * (1, 0, 0)}, slots)
+
+
+def mostly_poor_demos(folder, count, seed):
+    setup = make_setup("stack")
+    return _record(folder / "poor.hdf5", setup, Misjudging(setup, count), episode_seeds("demos", seed)[:count], 70)

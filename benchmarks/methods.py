@@ -1,0 +1,89 @@
+"""Run a method and its control on an equal budget of CPU time, and score both on 200 unseen ordinary starts.
+
+    python benchmarks/methods.py NAME --seed S
+    python benchmarks/methods.py --list
+
+The last line is {"method": rate, "control": rate}. Validation counts in the budget.
+"""
+
+import argparse
+import functools
+import json
+import tempfile
+from pathlib import Path
+
+from learning_data import cpu_budget, detour_demos, mostly_poor_demos, planner_demos, score
+
+from demoforge.policies import finetune, train
+from demoforge.policies.offline import Cloning, Offline
+from demoforge.policies.recipes import Recipe
+
+
+def flow(folder, seed):
+    """`flow` against `bc`, on 200 scripted demos that pass a wall on the left or on the right, at random."""
+    demos = detour_demos(folder, 200, seed)
+    return [train(demos, method, cpu_budget(20), seed=seed) for method in ("flow", "bc")]
+
+
+def iql(folder, seed):
+    """`iql` against cloning the same 200 episodes of `stack`, nine in ten from an operator who misjudges depth."""
+    demos = mostly_poor_demos(folder, 200, seed)
+    print("bc on the successes alone, as `train` does:", score(train(demos, "bc", cpu_budget(30), seed=seed), seed))
+    clone_all = Recipe(functools.partial(Cloning, failures=True), Offline())
+    return [train(demos, method, cpu_budget(30), seed=seed) for method in ("iql", clone_all)]
+
+
+def dapg(folder, seed):
+    """`dapg` against PPO without demos, on `stack` with 10 demos."""
+    demos = planner_demos(folder, "stack", 10, seed)
+    return [finetune(None, demos, method, cpu_budget(40), seed=seed) for method in ("dapg", "ppo")]
+
+
+def rlpd(folder, seed):
+    """`rlpd` against `sac`, both from no policy, on `lift` with 10 demos."""
+    demos = planner_demos(folder, "lift", 10, seed)
+    return [finetune(None, demos, method, cpu_budget(60), seed=seed) for method in ("rlpd", "sac")]
+
+
+def residual(folder, seed):
+    """`residual` for 45 s over 15 s of `flow`, against 60 s of `flow`, on `stack` with 10 demos."""
+    demos = planner_demos(folder, "stack", 10, seed)
+    base = train(demos, "flow", cpu_budget(15), seed=seed)
+    print("the base itself:", score(base, seed))
+    return finetune(base.policy, demos, "residual", cpu_budget(45), seed=seed), train(
+        demos, "flow", cpu_budget(60), seed=seed
+    )
+
+
+def starts(name, folder, seed):
+    demos = planner_demos(folder, "lift", 10, seed)
+    return [finetune(None, demos, "ppo", cpu_budget(45), starts=each, seed=seed) for each in (name, "task")]
+
+
+def demos(folder, seed):
+    """Starts from demo states against `task` starts: PPO from no policy on `lift`, with no other use of 10 demos."""
+    return starts("demos", folder, seed)
+
+
+def reverse(folder, seed):
+    """The same for `reverse` starts."""
+    return starts("reverse", folder, seed)
+
+
+COMPARISONS = {each.__name__: each for each in (flow, iql, dapg, rlpd, residual, demos, reverse)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("name", nargs="?", choices=COMPARISONS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--list", action="store_true", help="print the names")
+    options = parser.parse_args()
+    if options.list or not options.name:
+        print(*COMPARISONS, sep="\n")
+    else:
+        print(COMPARISONS[options.name].__doc__)
+        with tempfile.TemporaryDirectory() as folder:
+            method, control = (
+                score(run, options.seed) for run in COMPARISONS[options.name](Path(folder), options.seed)
+            )
+        print(json.dumps({"method": method, "control": control}))

@@ -1,0 +1,143 @@
+"""The main job on `stack`, on one core, beside robosuite 1.5.2's Stack. It needs Linux or macOS.
+
+    python benchmarks/speed.py --robosuite PYTHON [steps] [demos] [quickstart]
+
+PYTHON belongs to an environment with `robosuite==1.5.2 mujoco==3.3.7`; `make benchmark` builds one.
+"""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from demoforge.episodes import EpisodeFile
+from demoforge.episodes.replay import replay
+from demoforge.sim import Env, make_setup
+
+ROBOSUITE = """
+import time, numpy as np, robosuite
+env = robosuite.make("Stack", robots="Panda", has_renderer=False, has_offscreen_renderer=False,
+                     use_camera_obs=False, control_freq=20)
+spent, random = 0.0, np.random.default_rng(0)
+for episode in range(6):
+    env.reset()
+    began = time.process_time()
+    for action in random.uniform(-1, 1, (100, 7)):
+        env.step(action)
+    spent += (time.process_time() - began) * (episode > 0)
+print(500 / spent)
+"""
+"""Its resets, which are slow, are left out of its time. Ours are not."""
+MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
+
+
+def command(*words, **environment):
+    """A command's JSON, its CPU seconds with those of its workers, and its peak memory in MB."""
+    arguments = [sys.executable, "-m", "demoforge.launch", *map(str, words), "--json"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, env=os.environ | environment) as process:
+        printed, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
+    return json.loads(printed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE
+
+
+def step_rate(size, count, **options):
+    """Control steps a CPU-second through Gymnasium, with random actions and 100-step episodes, and physics' share."""
+    name, options = "demoforge/Stack-v0", {"max_episode_steps": 100, **options}
+    env = gymnasium.make_vec(name, size, **options) if size else gymnasium.make(name, **options)
+    actions = np.random.default_rng(0).uniform(-1, 1, (count, *env.action_space.shape)).astype(np.float32)
+    env.reset(seed=0)
+    env.step(actions[0])
+    batch, physics, steps = env.unwrapped.env.engine.batch, 0.0, 0
+    bare_step = batch.step
+
+    def timed(ids, substeps):
+        nonlocal physics, steps
+        start = time.process_time()
+        bare_step(ids, substeps)
+        physics, steps = physics + time.process_time() - start, steps + (batch.nsim if ids is None else len(ids))
+
+    batch.step, began = timed, time.process_time()
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if not size and (terminated or truncated):
+            env.reset()
+    spent = time.process_time() - began
+    return steps / spent, physics / spent
+
+
+def steps(peer, folder):
+    for title, arguments, options in (
+        ("64 environments", (64, 400), {}),
+        ("64 environments, 2 ms timestep", (64, 150), {"timestep": 0.002}),
+        ("one environment", (0, 10_000), {}),
+    ):
+        rate, share = step_rate(*arguments, **options)
+        print(f"{title}: {rate:,.0f} steps/s, {rate / peer:.0f}x robosuite, {share:.0%} of bare physics")
+
+
+def deepest_grasp(paths, timestep):
+    """How far, in mm, a finger is ever inside the red cube, by MuJoCo's own collision detection."""
+    env = Env(make_setup("stack", timestep=timestep))
+    model, layout, deepest = env.engine.model, env.scene.layout, 0.0
+    data, cube = mujoco.MjData(model), model.body("cube_a").id
+    for state in np.concatenate(paths):
+        data.qpos[:9] = state[: layout.joint_vel]
+        data.qpos[9:] = state[layout.object_pose : layout.object_vel].reshape(2, 7)[:, [0, 1, 2, 6, 3, 4, 5]].ravel()
+        mujoco.mj_fwdPosition(model, data)
+        for contact in data.contact:
+            bodies = model.geom_bodyid[contact.geom]
+            if cube in bodies and any("finger" in model.body(body).name for body in bodies):
+                deepest = max(deepest, -contact.dist)
+    return 1000 * deepest
+
+
+def demos(peer, folder):
+    _, _, small_memory = command("generate", "stack", "-n", 500, "-o", folder / "500.hdf5", "--workers", 1, "--seed", 1)
+    made, seconds, memory = command(
+        "generate", "stack", "-n", 3000, "-o", folder / "3000.hdf5", "--workers", 1, "--seed", 2
+    )
+    rate = made["episodes"] / seconds
+    print(f"generate: {60 * rate:,.0f} demos a CPU-minute, {rate / peer:.2f} for each robosuite step; {made}")
+    print(f"memory: {small_memory:.0f} MB for 500 demos, {memory:.0f} MB for 3,000")
+    print("cloning 500:", command("train", folder / "500.hdf5", "-o", folder / "policy.safetensors", "--seed", 1)[0])
+    print("replay in a new process:", command("replay", folder / "500.hdf5", "--check")[0])
+    with EpisodeFile(folder / "500.hdf5") as file:
+        episodes = [file[index] for index in range(200)]
+    for timestep in (0.01, 0.002):
+        replayed = list(replay(make_setup("stack", timestep=timestep), episodes))
+        depth = deepest_grasp([each.states for each in replayed], timestep)
+        print(
+            f"at {1000 * timestep:g} ms: {np.mean([each.success for each in replayed]):.1%} succeed; grasps sink in {depth:.2f} mm at most"
+        )
+
+
+def quickstart(peer, folder):
+    caches, began = {"NUMBA_CACHE_DIR": str(folder / "numba"), "XDG_CACHE_HOME": str(folder / "cache")}, time.time()
+    report, seconds, memory = command("quickstart", "-o", folder / "quickstart", **caches)
+    print(
+        f"quickstart with empty caches: {time.time() - began:.0f} s, {seconds:.0f} CPU-s, {memory:.0f} MB, {report['success_rate']:.1%}"
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (steps, demos, quickstart)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--robosuite", required=True, metavar="PYTHON")
+    options = parser.parse_args()
+    printed = subprocess.run([options.robosuite, "-c", ROBOSUITE], capture_output=True, text=True, check=True).stdout
+    peer = float(printed.split()[-1])
+    print(f"robosuite: {peer:.0f} steps/s")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.parts:
+            parts[name](peer, Path(folder))
