@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from demoforge.launch.attempts import Attempt, Job
 
 PLANNER_SECONDS = 30
-"""Simulated time for each movable object, after which an attempt of the planner counts as failed."""
+"""Simulated time for each movable or jointed object, after which an attempt of the planner counts as failed."""
 HOPELESS = 500
 """After this many failures in a row, there is no point in going on."""
 
@@ -41,6 +41,8 @@ class Generate(CameraOptions, Parallel):
     """Let this policy act instead of the planner."""
     keep_failures: bool = False
     """Store failed attempts too, as for offline RL."""
+    goal: str | None = None
+    """For blocks: the towers to build, such as "(on a b) (on b c)"."""
     robot: str = "panda"
     engine: Engine = "mujoco"
     action_mode: ActionMode = "delta"
@@ -88,13 +90,14 @@ class Generate(CameraOptions, Parallel):
         from demoforge.launch.attempts import Job
 
         options = {"engine": self.engine, "action_mode": self.action_mode, "control_hz": self.control_hz}
-        setup = make_setup(self.task, self.robot, reward=self.reward, **options)  # type: ignore[arg-type]
+        options |= {"goal": self.goal, "reward": self.reward}  # type: ignore[dict-item]
+        setup = make_setup(self.task, self.robot, **options)  # type: ignore[arg-type]
         setup = setup.with_cameras(self.chosen_cameras())
         if self.policy:
             from demoforge.policies import load_policy
 
             return Job(setup, str(self.policy.absolute()), load_policy(self.policy).time_limit)
-        objects = max(sum(body.kind == "movable" for body in setup.task.objects), 1)
+        objects = max(sum(body.kind == "movable" or bool(body.joint) for body in setup.task.objects), 1)
         return Job(setup, "planner", round(PLANNER_SECONDS * objects * setup.control_hz))
 
 

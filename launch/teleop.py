@@ -34,9 +34,11 @@ class Teleop(CameraOptions):
     """Let that helper, by default the planner, collect episodes while you watch and can step in."""
     count: Annotated[int | None, tyro.conf.arg(aliases=["-n"], metavar="N")] = None
     """Leave after this many new successes."""
+    goal: str | None = None
+    """For blocks: the towers to build, such as "(on a b) (on b c)"."""
     robot: str = "panda"
     """The arm."""
-    engine: Literal["mujoco"] = "mujoco"
+    engine: Literal["mujoco", "pybullet"] = "mujoco"
     """The physics."""
     control_hz: float = 20.0
     """Actions a second. Drawing keeps the display's own rate."""
@@ -79,7 +81,7 @@ class Teleop(CameraOptions):
     def _setup(self, choice: "Choice") -> "Setup":
         from demoforge.sim import make_setup
 
-        setup = make_setup(choice.task, choice.robot, engine=self.engine, control_hz=self.control_hz)
+        setup = make_setup(choice.task, choice.robot, goal=self.goal, engine=self.engine, control_hz=self.control_hz)
         return setup.with_cameras(self.chosen_cameras())
 
     def _prepare(

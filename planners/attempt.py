@@ -11,13 +11,19 @@ from demoforge.planners.goals import Reading, TaskPlanner
 from demoforge.planners.routes import FUNNEL_NECK, Router
 from demoforge.planners.situation import UP, Goal, Situation
 from demoforge.planners.skills import SKILLS, Action, steps_of
-from demoforge.planners.steering import DISTURBED, DROPPED, GRASP, IDLE, MISSED, STAY, STUCK, WOBBLES
+from demoforge.planners.steering import DISTURBED, DROPPED, GRASP, IDLE, MISSED, SLIPPED, STAY, STUCK, WOBBLES
 from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.poses import Pose, flat
 from demoforge.sim.scene import Scene
 from demoforge.sim.state import arm_part
 
-SETBACKS = {MISSED: "missed the grasp", DROPPED: "dropped it", DISTURBED: "its target moved", STUCK: "got stuck"}
+SETBACKS = {
+    MISSED: "missed the grasp",
+    DROPPED: "dropped it",
+    DISTURBED: "its target moved",
+    STUCK: "got stuck",
+    SLIPPED: "it slipped",
+}
 MOST_SETBACKS = 6
 """In a row, with the plan getting no shorter than it has been."""
 SKILLS_PER_OBJECT = 20
@@ -53,10 +59,12 @@ class Attempt:
 
     def follow(self, state: np.ndarray) -> bool:
         """Move the goal along. Returns whether the move goes on."""
-        if self.following and (pose := self.following[1](self._situation(state, self.following[0]))):
-            self._moves[self.following[0]]["goal"] = flat(pose)
+        if self.following is None or self._moves[self.following[0]]["steps_there"]:
             return True
-        return False
+        arm, aim = self.following
+        if pose := aim(self._situation(state, arm)):
+            self._moves[arm]["goal"] = flat(pose)
+        return pose is not None
 
     def next_move(self, state: np.ndarray, step: int, outcome: int) -> None:
         reading = self._tasks.read(state)
@@ -200,7 +208,7 @@ class Attempt:
         if kind == STAY and self.skills and self.skills[-1].action.startswith("(push "):
             move["opening"] = 0.0
         if held is not None:
-            move["carried"], move["carried_distance"] = held, math.dist(now.poses[held][0], now.tool[0])
+            move["carried"], move["grip"] = held, flat(now.grip(held))
         return self._moves[now.arm : now.arm + 1]
 
     def _situation(self, state: np.ndarray, arm: int) -> Situation:

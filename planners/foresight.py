@@ -11,6 +11,7 @@ from demoforge.planners.routes import Clearance, Router
 from demoforge.planners.situation import UP, Goal, Situation, working_radius
 from demoforge.planners.skills import SKILLS, Action
 from demoforge.planners.steering import RELEASE
+from demoforge.sim.poses import invert, transform
 
 MOST_PLACEMENTS = 60
 """Of a later skill's goals, this many are tried for each grasp."""
@@ -19,8 +20,14 @@ JOINT_ROOM = 0.1
 
 
 def touched(now: Situation, action: Action) -> list[int]:
-    """The objects that a guided skill moves, which are then no obstacles."""
-    return [now.scene.names.index(name) for name in action.bodies] if SKILLS[action.name].guided else []
+    """The objects that a guided skill moves, with what lies in them. They are then no obstacles."""
+    if not SKILLS[action.name].guided:
+        return []
+    bodies = [now.scene.names.index(name) for name in action.bodies]
+    frame, half = invert(now.poses[bodies[0]]), now.half_extents(bodies[0])
+    return bodies + [
+        body for body in _loose(now, bodies) if (np.abs(transform(frame, now.poses[body][0])) < half).all()
+    ]
 
 
 def useful_grasps(now: Situation, body: int, grasps: Iterator[Goal], later: Sequence[Action]) -> Iterator[Goal]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from demoforge.planners.mesh_holds import mesh_holds
 from demoforge.planners.situation import AXES, UP, Goal, Situation
 from demoforge.sim.poses import (
     TOOL_DOWN,
@@ -23,7 +24,7 @@ DEPTH_SHARE = 0.3125
 """The furthest that the tool point goes into an object, as a share of the gripper's opening."""
 SPARE_SHARE = 0.1
 """The share of the opening that must be left beside an object."""
-PITCHES = (0.0, 0.6, 1.0)
+PITCHES = (0.0, 0.6, 0.85, 1.15)
 """How far the tool leans from straight down, in radians."""
 
 
@@ -45,9 +46,11 @@ def grasps(now: Situation, body: int) -> Iterator[Goal]:
                         yield Goal((point, turn), throat=0.3 * opening * narrow, opening=gap)
                         continue
                     back = rotate(turn, (0.0, 0.0, -1.0))
-                    yield Goal((point, turn), back, 0.6 * opening, opening=gap)
+                    # A corner now comes nearer to the palm than the top did.
+                    pose = (point if now.body(body).grips else add(point, scale(back, 0.08 * opening)), turn)
+                    yield Goal(pose, back, 0.6 * opening, opening=gap)
                     level = add(back, scale(UP, 0.2 - back[2]))
-                    yield Goal((point, turn), scale(level, 1 / norm(level)), opening, opening=gap)
+                    yield Goal(pose, scale(level, 1 / norm(level)), opening, opening=gap)
 
 
 def graspable(shapes: tuple[Shape, ...], half_extents: list[float], opening: float) -> bool:
@@ -87,6 +90,8 @@ def _holds(now: Situation, body: int) -> Iterator[tuple[Vector, list[tuple[Vecto
         for grip in grips:
             yield transform(pose, grip), of_shape(min(thing.shapes, key=lambda shape: _outside(shape, grip)))
         return
+    if all(shape.kind == "mesh" for shape in thing.shapes):
+        yield from mesh_holds(thing.shapes, pose, (1 - SPARE_SHARE) * opening, depth)
     x, y, z = pose[0]
     point = (x, y, max(z, z + now.half_height(body) - depth))
     single = len(thing.shapes) == 1 and thing.shapes[0].kind != "mesh"

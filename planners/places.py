@@ -33,8 +33,12 @@ ROOM = 0.28
 
 
 def on(now: Situation, body: int, below: int) -> Iterator[Goal]:
+    """On the middle of its top. A tower of more than two is built with care, since errors add up."""
     x, y, z = now.poses[below][0]
-    return map(Goal, _placements(now, body, (x, y, z + now.half_height(below))))
+    poses = _placements(now, body, (x, y, z + now.half_height(below)))
+    if sum(fact.predicate == "on" and not fact.negated for fact in now.scene.setup.task.goal) < 2:
+        return map(Goal, poses)
+    return (_closely(now, body, compose(pose, now.grip(body)), throat=0.008, clearance=0.001) for pose in poses)
 
 
 def at(now: Situation, body: int, marker: int) -> Iterator[Goal]:
@@ -46,10 +50,14 @@ def inside(now: Situation, body: int, container: int) -> Iterator[Goal]:
     """On the container's floor: in the middle, or else toward a side; from above, or else from the front."""
     half = now.half_extents(container)
     floor = min(shape.position[2] + shape.size[2] / 2 for shape in now.body(container).shapes)
+    if now.body(container).shapes[0].mesh:  # Its floor may be curved, so the object may have to be let go higher up.
+        for rise in (0.0, 0.008, 0.016, 0.03):
+            spot = transform(now.poses[container], (0.0, 0.0, floor + rise))
+            yield from map(Goal, _placements(now, body, spot, YAWS[:5]))
     for x, y in ((0, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)):
         spot = transform(now.poses[container], (0.4 * x * half[0], 0.4 * y * half[1], floor))
         for pose in _placements(now, body, spot):
-            yield Goal(pose)
+            yield _set_down(now, body, pose)
             yield Goal(pose, add(scale(now.toward_base(spot), 0.87), scale(UP, 0.493)), throat=0.06)
 
 
@@ -66,10 +74,10 @@ def on_table(now: Situation, body: int) -> Iterator[Goal]:
     distances, angles = now.random.uniform((0.75 * radius, -1.0), (1.3 * radius, 1.0), (64, 2)).T
     spots = np.stack([np.cos(angles + mount.yaw), np.sin(angles + mount.yaw), 0 * angles], 1) * distances[:, None]
     spots[:, :2] += mount.position[:2]
-    room = np.minimum(room_at(now, spots, body) - max(now.half_extents(body)[:2]), ROOM * radius)
+    room = np.minimum(room_at(now, spots, body) - max(now.half_extents(body)), ROOM * radius)
     order = np.argsort(0.1 * np.linalg.norm(spots - now.poses[body][0], axis=1) - room)
     for index in order[room[order] > 0.01][:12]:
-        yield from map(Goal, _placements(now, body, tuple(spots[index].tolist()), YAWS[:5]))
+        yield from (_set_down(now, body, pose) for pose in _placements(now, body, tuple(spots[index]), YAWS[:5]))
 
 
 def room_at(now: Situation, spots: np.ndarray, body: int) -> np.ndarray:
@@ -86,7 +94,7 @@ def room_at(now: Situation, spots: np.ndarray, body: int) -> np.ndarray:
 
 
 def in_socket(now: Situation, peg: int, socket: int) -> Iterator[Goal]:
-    """Square with the socket, and straight down. The aim follows the peg if that shifts between the fingers."""
+    """Square with the socket, and straight down."""
     (x, y, z), rotation = now.poses[socket]
     depth, end = 2 * now.half_height(socket), rotate(now.poses[peg][1], UP)
     ends = [scale(end, side) for side in (1, -1) if side * end[2] > -0.7]
@@ -95,12 +103,21 @@ def in_socket(now: Situation, peg: int, socket: int) -> Iterator[Goal]:
         least = math.remainder(math.atan2(wanted[1], wanted[0]) - math.atan2(side[1], side[0]), math.pi / 2)
         centre = (x, y, z - depth / 2 + now.half_extents(peg)[2] + DROP)
         for yaw in sorted((least + quarter * math.pi / 2 for quarter in (0, 1, -1, 2)), key=abs):
-            seated = (centre, multiply(from_yaw(yaw), level))
+            yield _closely(now, peg, (centre, multiply(from_yaw(yaw), level)), throat=depth + 0.01, clearance=0.0004)
 
-            def aim(then: Situation, seated: Pose = seated) -> Pose:
-                return compose(seated, invert(then.grip(peg)))
 
-            yield Goal(aim(now), throat=depth + 0.01, clearance=0.0004, follow=aim)
+def _set_down(now: Situation, body: int, pose: Pose) -> Goal:
+    """With care if the tool leans, since the object then turns in its grip."""
+    return _closely(now, body, compose(pose, now.grip(body)), 0.008, 0.001) if now.leans else Goal(pose)
+
+
+def _closely(now: Situation, body: int, seated: Pose, throat: float, clearance: float) -> Goal:
+    """The goal that takes the body to a pose, and follows it as it creeps between the fingers."""
+
+    def aim(then: Situation) -> Pose:
+        return compose(seated, invert(then.grip(body)))
+
+    return Goal(aim(now), throat=throat, clearance=clearance, follow=aim)
 
 
 def meeting_point(scene: Scene) -> Vector:
@@ -120,14 +137,21 @@ def offered(now: Situation, body: int) -> Iterator[Goal]:
 
 
 def _placements(now: Situation, body: int, spot: Vector, yaws: Iterable[float] = YAWS) -> Iterator[Pose]:
-    """Tool poses that set the held body down flat on a spot, and upright if the goal wants that."""
+    """Tool poses that set the held body down flat on a spot: upright if the goal wants that, and otherwise on the face
+    that is lowest. A tool that leans may lay it on the next face too."""
     rotation, release = now.poses[body][1], invert(now.grip(body))
-    up = max((scale(rotate(rotation, axis), sign) for axis in AXES for sign in (1, -1)), key=lambda axis: axis[2])
+    sides = [scale(rotate(rotation, axis), sign) for axis in AXES for sign in (1, -1)]
+    ups = [max(sides, key=lambda side: side[2])]
     if Fact("upright", (now.body(body).name,)) in now.scene.setup.task.goal:
-        up = rotate(rotation, UP)
-    level = _levelled(rotation, up)
-    centre = add(spot, (0.0, 0.0, now.half_height(body, (spot, level)) + DROP))
-    return (compose((centre, multiply(from_yaw(yaw), level)), release) for yaw in yaws)
+        ups = [rotate(rotation, UP)]
+    elif now.leans:
+        back = rotate(now.tool[1], scale(UP, -1.0))
+        ups.append(max((side for side in sides if side != ups[0]), key=lambda side: float(np.dot(side, back))))
+    levels = [_levelled(rotation, up) for up in ups]
+    centres = [add(spot, (0.0, 0.0, now.half_height(body, (spot, level)) + DROP)) for level in levels]
+    for yaw in yaws:
+        for centre, level in zip(centres, levels, strict=True):
+            yield compose((centre, multiply(from_yaw(yaw), level)), release)
 
 
 def _levelled(rotation: Quaternion, up: Vector) -> Quaternion:

@@ -4,12 +4,26 @@ import math
 from collections.abc import Iterator
 
 from demoforge.planners.situation import Goal, Situation
-from demoforge.sim.poses import TOOL_DOWN, Pose, add, from_yaw, multiply, norm, scale, subtract, turn_between
+from demoforge.sim.poses import (
+    TOOL_DOWN,
+    Pose,
+    add,
+    clamp,
+    from_yaw,
+    multiply,
+    norm,
+    rotate,
+    scale,
+    subtract,
+    turn_between,
+)
 from demoforge.sim.task import Quaternion, Vector
 
 STRIDE = 0.015
 """How far ahead of itself the tool aims, in metres."""
 CLOSE_ENOUGH = 0.006
+OVERSTEER = 1.5
+"""For each radian that the object has drifted off its course, it is pushed this much further the other way."""
 
 
 def behind(now: Situation, body: int, marker: int) -> Iterator[Goal]:
@@ -26,10 +40,12 @@ def strokes(now: Situation, body: int, marker: int) -> Iterator[Goal]:
     (first, distance), height = _heading(now, body, marker), now.target[0][2]
 
     def aim(then: Situation) -> Pose | None:
-        (ahead, left), offset = _heading(then, body, marker), subtract(then.target[0], then.poses[body][0])
+        (toward, left), offset = _heading(then, body, marker), subtract(then.target[0], then.poses[body][0])
+        drift = math.atan2(first[0] * toward[1] - first[1] * toward[0], first[0] * toward[0] + first[1] * toward[1])
+        ahead = rotate(from_yaw(clamp(OVERSTEER * drift, -0.4, 0.4)), toward)
         along, aside = offset[0] * ahead[0] + offset[1] * ahead[1], offset[1] * ahead[0] - offset[0] * ahead[1]
         lost = along > 0 or abs(aside) > 0.7 * _radius(then, body)
-        if lost or left < CLOSE_ENOUGH or ahead[0] * first[0] + ahead[1] * first[1] < 0.5:
+        if lost or left < CLOSE_ENOUGH or abs(drift) > 1.0:
             return None
         forward = min(STRIDE, 0.3 * left + 0.001) * max(1.0 - abs(aside) / 0.02, 0.0)
         x, y, _ = add(then.poses[body][0], scale(ahead, along + forward))

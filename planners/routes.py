@@ -2,13 +2,13 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from demoforge.planners.motion import Held, Obstacles, Space, SphereModel, rrt_connect, shortcut, solve_ik
 from demoforge.planners.situation import UP, Goal, Situation
-from demoforge.planners.steering import CARRY, FOLLOW, MOST_WAYPOINTS, rehearse
+from demoforge.planners.steering import CARRY, FOLLOW, MOST_WAYPOINTS, RELEASE, rehearse
 from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.poses import IDENTITY, Pose, add, flat, norm, rotate, scale
 from demoforge.sim.scene import TABLE, Scene
@@ -16,17 +16,20 @@ from demoforge.sim.state import finger_sum
 
 HEIGHTS = (0.05, 0.1, 0.15, 0.2)
 """The travel heights above the goal to try, in metres, before a path is searched for."""
-WITHDRAWALS = (0.08, 0.14, 0.2)
+WITHDRAWALS = (0.08, 0.14, 0.2, 0.27)
 """How far the tool may first back out of where it is, in metres."""
 FUNNEL_NECK = 0.003
 """Metres of sideways error below which the tool may come all the way down, unless the fit is closer."""
 MOST_GOALS = 12
 """Of the goals where the arm fits, no more than this many are tried."""
+COMPARED_GOALS = 60
+ARC_MARGIN = 0.004
+"""Room to leave around an arc, away from its ends, since the arm trails its target."""
 SEARCHES = 6
 SEARCH_MARGINS = (0.02, 0.01, 0.003)
 """Room to leave around a searched path, since the tool cuts its corners. The widest that both ends allow is taken."""
 TOUCH_DOWN = 0.008
-"""Within this many metres of a move's ends, a carried object may touch what it stands on."""
+"""Within this many metres of a move's ends, a carried object may touch what it stands on. A long one gets more."""
 ESCAPE = 0.05
 """An arm that starts in contact must be free again within this many metres."""
 LONGEST_MOVE = 12.0
@@ -112,11 +115,10 @@ class Router:
     def route(self, goals: Iterable[Goal], search: bool = True) -> Goal | None:
         """Take the first goal that an arc reaches; failing that, one after backing out, and then a searched path."""
         stretch, reachable = self.now.random.uniform(1.0, 1.2), []
-        fitting = (goal for index, goal in enumerate(goals) if not index or self.clearance.posture(goal) is not None)
-        for goal in itertools.islice(fitting, MOST_GOALS):
-            if (verdict := self._arcs(goal, goal.via, stretch)) == "free":
+        for goal in itertools.islice(self._fitting(iter(goals)), MOST_GOALS):
+            if self._arcs(goal, goal.via, stretch) == "free":
                 return goal
-            if verdict != "goal blocked" and not goal.via:
+            if not goal.via and self.clearance.posture(goal) is not None:
                 reachable.append(goal)
         for way_out, goal in itertools.product(self._ways_out(), reachable):
             if self._arcs(goal, way_out, stretch) == "free":
@@ -126,12 +128,26 @@ class Router:
                 return goal
         return None
 
+    def _fitting(self, goals: Iterator[Goal]) -> Iterator[Goal]:
+        """The goals where the arm fits. The first is taken on trust, since it mostly does.
+
+        A tool that leans can wind the arm up as it sets its load down, so there the easiest postures come first.
+        """
+        now, posture = self.now, self.clearance.posture
+        if self.move[0]["kind"] == RELEASE and self.clearance.carried is not None and now.leans:
+            found = [(goal, posture(goal)) for goal in itertools.islice(goals, COMPARED_GOALS)]
+            strains = [(goal, np.square(at - now.scene.chain.home)[1:-1].sum()) for goal, at in found if at is not None]
+            yield from (goal for goal, _ in sorted(strains, key=lambda each: each[1]))
+        else:
+            yield from itertools.islice(goals, 1)
+        yield from (goal for goal in goals if posture(goal) is not None)
+
     def _ways_out(self) -> list[list[Pose]]:
         """Straight up; back along the fingers; or a little up and then level, the way that the tool leans."""
         now = self.now
         (position, rotation), ways = now.target, []
         back = rotate(rotation, (0.0, 0.0, -1.0))
-        level = (back[0], back[1], 0.0) if back[2] < 0.95 else now.toward_base(position)
+        level = (back[0], back[1], 0.0) if now.leans else now.toward_base(position)
         for length in WITHDRAWALS:
             out = add(scale(level, (length + 0.03) / norm(level)), scale(UP, 0.025))
             ways += [[scale(back, length)], [scale(UP, length)], [scale(UP, 0.045), out]]
@@ -140,12 +156,12 @@ class Router:
     def _arcs(self, goal: Goal, waypoints: Sequence[Pose], stretch: float) -> str:
         direct = self.move[0]["kind"] in (CARRY, FOLLOW) and not goal.throat
         for height in (0.0,) if goal.via else (0.0,) * direct + HEIGHTS:
-            verdict = self._check(goal, waypoints, height * stretch + goal.throat / 2)
+            verdict = self._check(goal, waypoints, height * stretch + goal.throat / 2, 0.0 if goal.via else ARC_MARGIN)
             if verdict != "way blocked":
                 break
         return verdict
 
-    def _check(self, goal: Goal, waypoints: Sequence[Pose], height: float) -> str:
+    def _check(self, goal: Goal, waypoints: Sequence[Pose], height: float, margin: float = 0.0) -> str:
         """Set the move and rehearse it. If it is free, allow it twice the rehearsal's time, and a second."""
         now, scene, move, clearance = self.now, self.now.scene, self.move[0], self.clearance
         move["goal"], move["axis"], move["throat"], move["height"] = flat(goal.pose), goal.axis, goal.throat, height
@@ -165,8 +181,11 @@ class Router:
         free = clearance.space(goal).valid(path)
         if clearance.carried is not None:
             snug = goal.throat if goal.clearance < FUNNEL_NECK else 0.0
-            ends = (distances < (TOUCH_DOWN, TOUCH_DOWN + snug)).any(axis=1)
+            near = TOUCH_DOWN * max(1.0, max(now.half_extents(clearance.carried)) / 0.06)
+            ends = (distances < (near, near + snug)).any(axis=1)
             free[ends] = clearance.space(goal, at_ends=True).valid(path[ends])
+        if margin and (midway := (distances > (ESCAPE, ESCAPE + goal.throat)).all(axis=1)).any():
+            free[midway] = clearance.space(goal, margin=margin).valid(path[midway])
         if not free[-1]:
             return "goal blocked"
         escaped = free.argmax()

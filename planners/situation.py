@@ -9,7 +9,7 @@ import numpy as np
 
 from demoforge.sim.attachments import displacement, screw_of
 from demoforge.sim.kinematics import tool_pose
-from demoforge.sim.poses import Pose, compose, invert, scale
+from demoforge.sim.poses import Pose, compose, invert, rotate, scale
 from demoforge.sim.predicates import half_height
 from demoforge.sim.scene import Scene
 from demoforge.sim.task import Body, Vector
@@ -58,6 +58,11 @@ class Situation(NamedTuple):
         return compose(moved, invert(self.poses[body]))
 
     @property
+    def leans(self) -> bool:
+        """Whether the tool is well off pointing straight down."""
+        return rotate(self.target[1], UP)[2] > -0.95
+
+    @property
     def base(self) -> Vector:
         return self.scene.setup.task.arms[self.arm].position
 
@@ -76,7 +81,7 @@ class Goal(NamedTuple):
     throat: float = 0.0
     """For how many metres it must come straight."""
     clearance: float = math.inf
-    """The room, in metres, on each side of a carried object along that stretch, if it is a close fit."""
+    """The room, in metres, on each side of a carried object as it comes in, if it is a close fit."""
     opening: float | None = None
     """The gap between empty fingers on the way, if they are not to be wide open."""
     via: Sequence[Pose] = ()

@@ -82,7 +82,7 @@ def swings(shares: tuple[float, ...], now: Situation, body: int, handle: int) ->
     for end in np.multiply(shares, now.scene.geometry.travel[body]).tolist():
         pose = compose(now.swing(body, end), now.tool)
         stops = np.linspace(now.joint(body), end, min(2 + int(math.dist(pose[0], now.tool[0]) / 0.006), MOST_WAYPOINTS))
-        yield Goal(pose, via=[compose(now.swing(body, stop), now.tool) for stop in stops.tolist()])
+        yield Goal(pose, clearance=0.0007, via=[compose(now.swing(body, stop), now.tool) for stop in stops.tolist()])
 
 
 SKILLS = {
@@ -99,7 +99,7 @@ SKILLS = {
     "offer": Skill(places.offered, CARRY, "hold out {0}"),
     "let-go": Skill(in_place, RELEASE, "let go of {0}", guided=True),
     "open": Skill(functools.partial(swings, (0.95, 0.86)), RELEASE, "open {0}", guided=True, exacting=True),
-    "close": Skill(functools.partial(swings, (0.0,)), RELEASE, "close {0}", guided=True, exacting=True),
+    "close": Skill(functools.partial(swings, (-0.02,)), RELEASE, "close {0}", guided=True, exacting=True),
     "get-behind": Skill(pushing.behind, CARRY, "get behind {0}", anchor=0),
     "push": Skill(pushing.strokes, FOLLOW, "push {0} to {1}", guided=True),
     "reach": Skill(reaches, CARRY, "move to {0}", anchor=0),

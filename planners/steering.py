@@ -17,7 +17,9 @@ from demoforge.sim.poses import (
     Pose,
     add,
     clamp,
+    compose,
     from_rotvec,
+    invert,
     multiply,
     norm,
     read_pose,
@@ -34,7 +36,7 @@ from demoforge.sim.task import Vector
 CARRY, GRASP, RELEASE, STAY, IDLE, FOLLOW = range(6)
 """What a move does on arrival: nothing, close, or open. STAY goes nowhere until its time is up, IDLE goes nowhere
 while another arm works, and FOLLOW goes after a goal that is moved at each step."""
-GOING, DONE, MISSED, DROPPED, DISTURBED, STUCK = range(6)
+GOING, DONE, MISSED, DROPPED, DISTURBED, STUCK, SLIPPED = range(7)
 MOST_WAYPOINTS = 96
 WOBBLES = 64
 
@@ -50,7 +52,7 @@ MOVE = np.dtype(
         ("anchor", np.int64),  # the body that the goal follows, or -1
         ("anchor_at", np.float64, 3),  # where that was when planned
         ("carried", np.int64),  # the body in the gripper, or -1
-        ("carried_distance", np.float64),  # how far its centre was from the tool when planned
+        ("grip", np.float64, 7),  # its pose in the tool frame when planned
         ("waypoints", np.float64, (MOST_WAYPOINTS, 7)),  # tool poses to pass before the funnel
         ("waypoint_count", np.int64),
         ("pace", np.float64),  # the largest action
@@ -127,7 +129,7 @@ def _steer(controller: Controller, move: np.void, target: Pose, goal: Pose, gap:
     else:
         shift = _funnel(move, error, turn, gap_short, gain, controller.step_metres)
         shift = shift if move["height"] else shorten(scale(error, gain), controller.step_metres)
-        near = SET_DOWN if move["kind"] == RELEASE else ARRIVED
+        near = min(SET_DOWN, 2 * move["neck"]) if move["kind"] == RELEASE else ARRIVED
         if move["steps_there"] > 0 or norm(error) + TURN_ARM * norm(turn) + gap_short < near:
             move["steps_there"] += 1
     pace = move["pace"]
@@ -190,9 +192,12 @@ def _outcome(chain: Chain, controller: Controller, layout: Layout, arm: int, mov
         move["gap_on_arrival"] = gap
         if move["carried"] >= 0:
             tool = tool_pose(chain, arm, arm_part(layout, state, layout.joint_pos, arm))
-            distance = norm(subtract(object_pose(layout, state, move["carried"])[0], tool[0]))
-            if distance > move["carried_distance"] + 0.015:
+            grip = compose(invert(tool), object_pose(layout, state, move["carried"]))
+            if norm(grip[0]) > norm(move["grip"]) + 0.015:
                 return DROPPED
+            turned = norm(turn_between(read_pose(move["grip"], 0)[1], grip[1]))
+            if move["kind"] == RELEASE and move["height"] and turned > 0.12:
+                return SLIPPED
         if norm(_anchor_shift(layout, move, state)) > 0.012:
             return DISTURBED
     elif move["kind"] == GRASP:

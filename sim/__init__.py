@@ -3,7 +3,7 @@
 import gymnasium
 import lazy_loader
 
-from demoforge.sim.tasks import TASKS, gym_id
+from demoforge.sim.tasks import STEP_LIMITS, TASKS, gym_id
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
@@ -12,6 +12,6 @@ for _name in TASKS:
         gym_id(_name),
         entry_point="demoforge.sim.gym:SingleEnv",
         vector_entry_point="demoforge.sim.gym:BatchedEnv",
-        max_episode_steps=200,
+        max_episode_steps=STEP_LIMITS.get(_name, 200),
         kwargs={"task": _name},
     )

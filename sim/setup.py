@@ -15,7 +15,7 @@ from demoforge.sim.task import Data, Task
 from demoforge.sim.tasks import FILE_ENDINGS, TASKS, get_task
 
 ActionMode = Literal["delta", "pose", "joint"]
-Engine = Literal["mujoco"]
+Engine = Literal["mujoco", "pybullet"]
 Reward = Literal["sparse", "dense"]
 
 TOOL_SPEED = 0.4
@@ -100,6 +100,7 @@ def make_setup(
     task: str | Path | Task,
     robot: str | Path | Robot = "panda",
     *,
+    goal: str | None = None,
     engine: Engine = "mujoco",
     action_mode: ActionMode = "delta",
     control_hz: float = 20.0,
@@ -114,7 +115,10 @@ def make_setup(
             raise unknown(kind, name, get_args(valid))
     period = 1 / control_hz if control_hz else math.inf
     arm = robot if isinstance(robot, Robot) else get_robot(str(robot))
-    chosen, bundled = task if isinstance(task, Task) else get_task(str(task)), isinstance(task, str) and task in TASKS
+    if goal is not None and isinstance(task, Task):
+        raise DemoforgeError("A Task has its own goal. Leave the goal out, or name the task blocks.")
+    chosen = task if isinstance(task, Task) else get_task(str(task), goal)
+    bundled = isinstance(task, str) and task in TASKS
     setup = Setup(
         task=fit_task(chosen, arm) if bundled else chosen,
         robot=arm,

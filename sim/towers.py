@@ -1,0 +1,95 @@
+"""The goal of `blocks`, read from PDDL's facts, and refused if no arrangement meets it."""
+
+import re
+
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.task import BLUE, GREEN, RED, YELLOW, Color, Fact, hand_empty
+
+COLORS: dict[str, tuple[str, Color]] = {
+    "a": ("red", RED),
+    "b": ("green", GREEN),
+    "c": ("blue", BLUE),
+    "d": ("yellow", YELLOW),
+    "e": ("purple", (0.55, 0.3, 0.7, 1.0)),
+    "f": ("orange", (0.95, 0.5, 0.12, 1.0)),
+    "g": ("white", (0.95, 0.95, 0.95, 1.0)),
+    "h": ("black", (0.12, 0.12, 0.14, 1.0)),
+}
+FEWEST_BLOCKS = 3
+LONGEST_GOAL = 10_000
+"""In characters."""
+ARITIES = {"on": 2, "ontable": 1, "clear": 1, "holding": 1, "handempty": 0}
+HELP = 'Write facts such as "(on a b) (on b c)", with on, ontable, clear, holding, handempty and the blocks a to h.'
+
+
+def read_goal(text: str) -> tuple[list[str], tuple[Fact, ...]]:
+    """The blocks, from a to the last one named, and the facts. The hand ends empty unless it is to hold a block."""
+    atoms = sorted(set(_atoms(text)))
+    if not any(predicate in ("on", "holding") for predicate, *_ in atoms):
+        raise DemoforgeError(f"That goal holds at the start, when every block stands on the table. {HELP}")
+    _check_possible(atoms)
+    last = max(list(COLORS).index(name) for _, *names in atoms for name in names)
+    blocks, facts = list(COLORS)[: max(last + 1, FEWEST_BLOCKS)], []
+    for predicate, *names in sorted(atoms, key=lambda atom: list(ARITIES).index(atom[0])):
+        if predicate == "clear":
+            facts += [Fact("on", (other, names[0]), negated=True) for other in blocks if other != names[0]]
+        elif predicate != "handempty":
+            facts.append(Fact(predicate.replace("ontable", "on-table"), tuple(names)))
+    if held := [fact for fact in facts if fact.predicate == "holding"]:
+        return blocks, (*facts, Fact("lifted", held[0].bodies))
+    return blocks, (*facts, hand_empty())
+
+
+def words_of(facts: tuple[Fact, ...]) -> str:
+    """The instruction, tower by tower."""
+    above = {fact.bodies[1]: fact.bodies[0] for fact in facts if fact.predicate == "on" and not fact.negated}
+    sentences = []
+    for base in sorted(above.keys() - above.values()):
+        tower = [base]
+        while tower[-1] in above:
+            tower.append(above[tower[-1]])
+        sentences.append(f"Stack {' on '.join(COLORS[name][0] for name in reversed(tower))}.")
+    held = [f"Lift the {COLORS[fact.bodies[0]][0]} block." for fact in facts if fact.predicate == "holding"]
+    return " ".join(sentences + held)
+
+
+def _atoms(text: str) -> list[tuple[str, ...]]:
+    if len(text) > LONGEST_GOAL:
+        raise DemoforgeError(f"A goal has at most {LONGEST_GOAL:,} characters. {HELP}")
+    text = re.sub(r";[^\r\n]*", "", text.lower()).strip().strip("\ufeff").strip()
+    if whole := re.fullmatch(r"\(\s*and\b(.*)\)", text, re.DOTALL):
+        text = whole[1]
+    if stray := re.sub(r"\([^()]*\)", " ", text).replace(",", " ").split():
+        raise DemoforgeError(f'The goal has "{stray[0]}" outside the brackets of a fact. {HELP}')
+    atoms = []
+    for written in re.findall(r"\(([^()]*)\)", text):
+        predicate, *names = written.replace("-", "").split() or [""]
+        if (predicate, names[1:]) == ("on", ["table"]):
+            predicate, names = "ontable", names[:1]
+        if len(names) != ARITIES.get(predicate) or not set(names) <= COLORS.keys():
+            raise DemoforgeError(f'"({" ".join(written.split())})" is not a fact about the blocks. {HELP}')
+        atoms.append((predicate, *names))
+    return atoms
+
+
+def _check_possible(atoms: list[tuple[str, ...]]) -> None:
+    """Each block has one place and one top, there is one hand, and every tower must reach the table."""
+    claims: dict[str, tuple[str, ...]] = {}
+    for atom in atoms:
+        predicate, first, last = atom[0], atom[1:2], atom[-1]
+        needs = [f"place of {first}"] * (predicate in ("on", "ontable", "holding"))
+        needs += [f"top of {last}"] * (predicate in ("on", "clear", "holding"))
+        for need in needs + ["hand"] * (predicate in ("holding", "handempty")):
+            if (rival := claims.setdefault(need, atom)) != atom:
+                raise DemoforgeError(f"That goal is impossible: {_spelt(rival)} and {_spelt(atom)} cannot both hold.")
+    below = {atom[1]: atom[2] for atom in atoms if atom[0] == "on"}
+    for top in below:
+        ring = [top]
+        while ring[-1] in below and len(ring) <= len(below):
+            ring.append(below[ring[-1]])
+            if ring[-1] == top:
+                raise DemoforgeError(f"That goal is impossible: {' on '.join(ring)} is a ring, not a tower.")
+
+
+def _spelt(atom: tuple[str, ...]) -> str:
+    return f"({' '.join(atom)})"
