@@ -4,7 +4,6 @@ Lengths are scaled to be of order one. Each offset comes twice, linear and squas
 visible as the first ten. An object's turn is the least one among those that its shape cannot tell apart.
 """
 
-import itertools
 import math
 
 import numpy as np
@@ -22,12 +21,12 @@ from demoforge.sim.poses import (
     rotate,
     scale,
     subtract,
-    to_matrix,
     turn_between,
     write,
 )
 from demoforge.sim.scene import Scene
-from demoforge.sim.task import Body, Vector
+from demoforge.sim.symmetry import symmetries
+from demoforge.sim.task import Vector
 
 FAR, NEAR = 0.1, 0.02
 """The two scales of length, in metres."""
@@ -73,26 +72,6 @@ class Features:
             others = np.concatenate([obs[key] for key in self._others], axis=1)
             table[:, self._relations :] = np.concatenate([2 * others, np.tanh(others / FAR)], axis=1)
         return table
-
-
-def symmetries(body: Body) -> np.ndarray:
-    """Those of a cube's 24 rotations, as quaternions, that leave the body looking the same."""
-
-    def look(turn: np.ndarray) -> set[tuple]:
-        """Each shape's kind, centre and corners."""
-        corners = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
-        shapes = set()
-        for shape in body.shapes:
-            frame = turn @ to_matrix(shape.rotation)
-            points = (corners * shape.size) @ frame.T + turn @ shape.position
-            axis = np.abs(frame[:, 2]) * (shape.kind == "cylinder")
-            shapes.add((shape.kind, *axis.round(5), frozenset(map(tuple, points.round(5).tolist()))))
-        return shapes
-
-    grid = np.array(list(itertools.product((0.0, 1.0, -1.0), repeat=4)))[:, ::-1]
-    turns = [row / np.linalg.norm(row) for row in grid if abs(row).sum() in (1, 2, 4) and row[row != 0][-1] > 0]
-    unturned = look(np.eye(3))
-    return np.array([turn for turn in turns if look(to_matrix(turn)) == unturned])
 
 
 @shared
