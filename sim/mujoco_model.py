@@ -13,6 +13,8 @@ from demoforge.sim.task import Shape
 SOFTNESS = (0.02, 1.0)
 IMPEDANCE = (0.98, 0.995, 0.001, 0.5, 2.0)
 """MuJoCo's solref and solimp for every contact. They do not change with the timestep."""
+PIECE_IMPEDANCE = (0.9, 0.95, 0.001, 0.5, 2.0)
+"""Of a concave mesh's pieces. A finger touches several at once, and would bounce off the sum of harder contacts."""
 FINGER_ARMATURE = 0.2
 FINGER_LAG = 0.015
 FINGER_SOFTNESS = (0.01, 1.0)
@@ -106,6 +108,8 @@ def _add_objects(spec: mujoco.MjSpec, scene: Scene) -> None:
             geom = add_shape(spec, body, shape)
             geom.density, geom.friction[0] = thing.density, thing.friction
             geom.priority = thing.friction < 1  # Otherwise the rougher of two surfaces would decide.
+            if shape.mesh and thing.kind == "movable" and len(thing.shapes) > 1:
+                geom.priority, geom.solimp = 1, PIECE_IMPEDANCE
             geom.conaffinity = 3 if thing.kind == "movable" else 1
 
 
