@@ -1,6 +1,6 @@
 """The episode store's speed, growth and safety. It needs Linux or macOS.
 
-python benchmarks/storage.py [kills] [scale] [speed] [training]
+python benchmarks/storage.py [scale] [kills] [speed] [training]
 """
 
 import contextlib
@@ -136,7 +136,8 @@ def kills(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"kills": kills, "scale": scale, "speed": speed, "training": training}  # Torch is imported last.
+    # A child's peak memory starts at its parent's, so scale comes first. Kills fork, so torch comes last.
+    parts = {"scale": scale, "kills": kills, "speed": speed, "training": training}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[name](Path(temporary))

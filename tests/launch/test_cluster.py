@@ -1,19 +1,24 @@
+import contextlib
 import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from demoforge.episodes import EpisodeFile
 from demoforge.launch.attempts import Job
+from demoforge.launch.run import read_steps
 from demoforge.sim import DemoforgeError
 
 from ..episodes.synthetic import contents
 from .loopback import cluster
 
+EXAMPLES = Path(__file__).parents[2] / "examples/launch"
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Ray has no clusters on Windows")
 
 
@@ -29,7 +34,7 @@ def ray(require, spawn):
     with cluster() as (address, variables, process):
         assert address.startswith("127.0.0.1:")
 
-        def start(*words):
+        def start(*words, address=address):
             return spawn(*words, "--ray", address, "--json", env=os.environ | variables)
 
         start.members = lambda: psutil.Process(process.pid).children(recursive=True)
@@ -47,17 +52,18 @@ def episodes(path):
         return [contents(episode) for episode in file]
 
 
-def busy(members):
-    """The cluster's workers that are in the middle of a task."""
+def asked(members, question):
+    """Each process with its answer, but for those that have ended meanwhile."""
     import psutil
 
-    found = []
     for member in members:
-        try:
-            found += [member] * "".join(member.cmdline()).startswith("ray::_run")
-        except psutil.Error:
-            continue
-    return found
+        with contextlib.suppress(psutil.NoSuchProcess):
+            yield member, getattr(member, question)()
+
+
+def busy(members):
+    """The cluster's workers that are in the middle of a task."""
+    return [member for member, words in asked(members, "cmdline") if "".join(words).startswith("ray::_run")]
 
 
 def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray, tmp_path):
@@ -66,9 +72,9 @@ def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray
         assert process.poll() is None and time.monotonic() < deadline, process.communicate()
         time.sleep(0.05)
     assert workers[0].ppid() != workers[1].ppid()  # One on each node.
-    sockets = [each for member in ray.members() for each in member.net_connections()]
-    assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets} <= {"127.0.0.1", "::1"}
     workers[0].send_signal(signal.SIGKILL)
+    sockets = [each for _, held in asked(ray.members(), "net_connections") for each in held]
+    assert sockets and {each.laddr.ip.removeprefix("::ffff:") for each in sockets} <= {"127.0.0.1", "::1"}
     assert finish(process)["attempts"] == 384
     cli("generate", "reach", "-n", 384, "-o", tmp_path / "local.hdf5", "--workers", 1)
     assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
@@ -103,7 +109,7 @@ def test_a_checkpoint_travels_with_its_job(policy):
 def test_render_on_ray_equals_a_local_one(cli, ray, opengl, tmp_path):
     cli("generate", "reach", "-n", 2, "-o", path := tmp_path / "demos.hdf5")
     words = "data", "render", path, "--cameras", "front", "-o"
-    finish(ray(*words, tmp_path / "ray.hdf5"))
+    finish(ray(*words, tmp_path / "ray.hdf5", address="auto"))
     cli(*words, tmp_path / "local.hdf5")
     assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
 
@@ -123,3 +129,16 @@ def test_a_wrong_address_is_told_at_once(cli_error, tmp_path):
         assert "No Ray cluster answers" in cli_error(*words, f"127.0.0.1:{silent.getsockname()[1]}")
     assert "HOST:PORT" in cli_error(*words, "6379")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_cluster_launch_file_is_valid():
+    steps = read_steps(EXAMPLES / "cluster.toml")
+    assert [name for name, command in steps if getattr(command, "ray", None)] == ["generate", "eval"]
+
+
+def test_the_jobs_of_the_slurm_array_make_different_episodes(cli, tmp_path):
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for job in "01":
+        given = os.environ | {"PATH": search, "SLURM_ARRAY_TASK_ID": job, "SLURM_CPUS_PER_TASK": "1"}
+        subprocess.run(["bash", EXAMPLES / "slurm_array.sbatch", "reach", "2", tmp_path / "a b"], env=given, check=True)
+    assert cli("data", "merge", *tmp_path.glob("a b/part-*.hdf5"), "-o", tmp_path / "all.hdf5")["episodes"] == 4
