@@ -11,12 +11,14 @@ from demoforge.planners.routes import Clearance, Router
 from demoforge.planners.situation import UP, Goal, Situation, working_radius
 from demoforge.planners.skills import SKILLS, Action
 from demoforge.planners.steering import RELEASE
-from demoforge.sim.poses import invert, transform
+from demoforge.sim.poses import add, invert, transform
 
 MOST_PLACEMENTS = 60
 """Of a later skill's goals, this many are tried for each grasp."""
+HEADROOM = 0.035
+"""Metres by which a grasp must let the object be raised."""
 JOINT_ROOM = 0.1
-"""Radians by which the joints must then be inside their limits."""
+"""Radians by which the joints must be inside their limits at those goals."""
 
 
 def touched(now: Situation, action: Action) -> list[int]:
@@ -47,7 +49,11 @@ def useful_grasps(now: Situation, body: int, grasps: Iterator[Goal], later: Sequ
             if grasp.pose not in verdicts:
                 held = tuple(body if arm == now.arm else each for arm, each in enumerate(now.held))
                 then = now._replace(tool=grasp.pose, target=grasp.pose, joints=joints, held=held)
-                verdicts[grasp.pose] = all(_fits(then, step, loose) for step in steps)
+                raised = Goal((add(grasp.pose[0], (0.0, 0.0, HEADROOM)), grasp.pose[1]), opening=grasp.opening)
+                liftable = (
+                    now.body(body).kind != "movable" or Clearance(now, [body, *loose]).posture(raised) is not None
+                )
+                verdicts[grasp.pose] = liftable and all(_fits(then, step, loose) for step in steps)
             if verdicts[grasp.pose]:
                 yield grasp
 

@@ -49,7 +49,7 @@ def grasps(now: Situation, body: int) -> Iterator[Goal]:
                     # A corner now comes nearer to the palm than the top did.
                     pose = (point if now.body(body).grips else add(point, scale(back, 0.08 * opening)), turn)
                     yield Goal(pose, back, 0.6 * opening, opening=gap)
-                    level = add(back, scale(UP, 0.2 - back[2]))
+                    level = (back[0], back[1], 0.0)
                     yield Goal(pose, scale(level, 1 / norm(level)), opening, opening=gap)
 
 

@@ -137,21 +137,14 @@ def offered(now: Situation, body: int) -> Iterator[Goal]:
 
 
 def _placements(now: Situation, body: int, spot: Vector, yaws: Iterable[float] = YAWS) -> Iterator[Pose]:
-    """Tool poses that set the held body down flat on a spot: upright if the goal wants that, and otherwise on the face
-    that is lowest. A tool that leans may lay it on the next face too."""
+    """Tool poses that set the held body down flat on a spot, and upright if the goal wants that."""
     rotation, release = now.poses[body][1], invert(now.grip(body))
-    sides = [scale(rotate(rotation, axis), sign) for axis in AXES for sign in (1, -1)]
-    ups = [max(sides, key=lambda side: side[2])]
+    up = max((scale(rotate(rotation, axis), sign) for axis in AXES for sign in (1, -1)), key=lambda axis: axis[2])
     if Fact("upright", (now.body(body).name,)) in now.scene.setup.task.goal:
-        ups = [rotate(rotation, UP)]
-    elif now.leans:
-        back = rotate(now.tool[1], scale(UP, -1.0))
-        ups.append(max((side for side in sides if side != ups[0]), key=lambda side: float(np.dot(side, back))))
-    levels = [_levelled(rotation, up) for up in ups]
-    centres = [add(spot, (0.0, 0.0, now.half_height(body, (spot, level)) + DROP)) for level in levels]
-    for yaw in yaws:
-        for centre, level in zip(centres, levels, strict=True):
-            yield compose((centre, multiply(from_yaw(yaw), level)), release)
+        up = rotate(rotation, UP)
+    level = _levelled(rotation, up)
+    centre = add(spot, (0.0, 0.0, now.half_height(body, (spot, level)) + DROP))
+    return (compose((centre, multiply(from_yaw(yaw), level)), release) for yaw in yaws)
 
 
 def _levelled(rotation: Quaternion, up: Vector) -> Quaternion:

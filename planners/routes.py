@@ -37,12 +37,17 @@ LONGEST_MOVE = 12.0
 
 
 @functools.lru_cache(maxsize=32)
-def _collision_models(scene: Scene) -> tuple[SphereModel, Obstacles]:
+def _arms(scene: Scene) -> SphereModel:
+    return SphereModel(scene.setup.robot, scene.setup.task.arms)
+
+
+@functools.lru_cache(maxsize=256)
+def _collision_models(scene: Scene, factors: bytes) -> tuple[SphereModel, Obstacles]:
     """The arms, and the objects with the table as one more body after them."""
-    objects = scene.setup.task.objects
+    objects = scene.factors.bodies(factors)
     solid = [(shape, index) for index, body in enumerate(objects) if body.kind != "marker" for shape in body.shapes]
     shapes, owners = zip(*solid, (TABLE, len(objects)), strict=True)
-    return SphereModel(scene.setup.robot, scene.setup.task.arms), Obstacles(shapes, owners)
+    return _arms(scene), Obstacles(shapes, owners)
 
 
 class Clearance:
@@ -67,10 +72,10 @@ class Clearance:
         if now.held[now.arm] is None:
             gaps[now.arm] = widest if goal.opening is None else goal.opening
         elif self.carried is not None and at_ends:
-            gaps[now.arm], ignore = min(gaps[now.arm] + 0.02, widest), (*ignore, self.carried)
+            gaps[now.arm], ignore = widest if now.leans else min(gaps[now.arm] + 0.02, widest), (*ignore, self.carried)
         elif self.carried is not None:
             held = Held(self.carried, now.grip(self.carried), now.arm)
-        model, obstacles = _collision_models(now.scene)
+        model, obstacles = _collision_models(now.scene, now.scene.factors.key(now.state))
         space = model.space(obstacles, self._poses, gaps, ignore, held, margin)
         if len(gaps) > 1:  # An arm that stands still may touch things.
             links = space.world.links.copy()
@@ -120,7 +125,7 @@ class Router:
                 return goal
             if not goal.via and self.clearance.posture(goal) is not None:
                 reachable.append(goal)
-        for way_out, goal in itertools.product(self._ways_out(), reachable):
+        for way_out, goal in itertools.product(self._ways_out(), reachable[:4]):
             if self._arcs(goal, way_out, stretch) == "free":
                 return goal
         for attempt, goal in itertools.product(range(SEARCHES * search), reachable[:4]):

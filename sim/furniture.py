@@ -106,9 +106,9 @@ def cupboard(start: Region) -> tuple[Body, ...]:
 
 
 def bookcase(name: str, start: Region, board: float) -> Body:
-    """A shelf with a roof, 20 cm deep and 44 cm wide. The top of its board is at the height `board`."""
-    x, y = (-0.1, 0.1), (-0.22, 0.22)
-    shapes = *case(x, y, (0.0, board + 0.32)), slab(x, y, (board - 0.012, board))
+    """A shelf with a roof, 20 cm deep and 52 cm wide. The top of its board is at the height `board`."""
+    x, y = (-0.1, 0.1), (-0.26, 0.26)
+    shapes = *case(x, y, (0.0, board + 0.34)), slab(x, y, (board - 0.012, board))
     return assemble(start, Body(name, shapes, ANYWHERE, WOOD, "fixed", "the shelf"))[0]
 
 
