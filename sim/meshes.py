@@ -115,9 +115,11 @@ def hull(points: np.ndarray) -> Piece:
     if len(corners) > HULL_CORNERS:
         directions = np.column_stack([np.eye(3), axes.T, np.ones(3), (1, -1, 1), (1, 1, -1), (-1, 1, 1)])
         kept = np.unique([(corners @ directions).argmin(axis=0), (corners @ directions).argmax(axis=0)])
+        cells = np.floor(corners / np.ptp(corners, axis=0) * 40) if len(corners) > 5000 else corners
+        others = np.unique(cells, axis=0, return_index=True)[1]
         for _ in range(HULL_CORNERS - len(kept)):
             planes = ConvexHull(corners[kept]).equations
-            kept = np.union1d(kept, [(corners @ planes[:, :3].T + planes[:, 3]).max(axis=1).argmax()])
+            kept = np.union1d(kept, others[(corners[others] @ planes[:, :3].T + planes[:, 3]).max(axis=1).argmax()])
     found = ConvexHull(corners[kept])
     a, b, c = found.points[found.simplices].transpose(1, 0, 2)
     outward = (np.cross(b - a, c - a) * found.equations[:, :3]).sum(axis=1) > 0
@@ -152,11 +154,13 @@ def outline(shape: Shape) -> np.ndarray:
 
 @functools.lru_cache(maxsize=1024)
 def tightest_box(shape: Shape) -> Shape:
-    """The smallest box, turned any way, that holds a mesh."""
+    """A box that holds an inline mesh. It is turned only where that makes it much smaller."""
     import trimesh
     from scipy.spatial.transform import Rotation
 
     inverse, size = trimesh.bounds.oriented_bounds(outline(shape))
+    if size.prod() > 0.7 * np.prod(shape.size):
+        return Shape("box", shape.size, shape.position, shape.rotation)
     frame = np.linalg.inv(inverse)
     rotation = Rotation.from_matrix(frame[:3, :3]).as_quat()
     return Shape("box", tuple(size.tolist()), tuple(frame[:3, 3].tolist()), tuple(rotation.tolist()))

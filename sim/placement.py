@@ -17,10 +17,17 @@ def fit_task(task: Task, robot: Robot) -> Task:
     return replace(task, objects=objects, arms=arms)
 
 
-def _fitted(body: Body, factor: float, shift: float) -> Body:
+def scaled_body(body: Body, factor: float) -> Body:
+    """With its shapes and grips scaled about its centre."""
+
     def scaled(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
         return tuple(replace(s, size=scale(s.size, factor), position=scale(s.position, factor)) for s in shapes)
 
+    grips = tuple(scale(grip, factor) for grip in body.grips)
+    return replace(body, shapes=scaled(body.shapes), visual=scaled(body.visual), grips=grips)
+
+
+def _fitted(body: Body, factor: float, shift: float) -> Body:
     ranges = zip((body.start.x, body.start.y, body.start.z), (shift, 0.0, 0.0), strict=True)
     x, y, z = ((round(low * factor + by, 9), round(high * factor + by, 9)) for (low, high), by in ranges)
     if joint := body.joint:
@@ -33,6 +40,4 @@ def _fitted(body: Body, factor: float, shift: float) -> Body:
             friction=joint.friction * factor ** (3 if slides else 4),
             damping=joint.damping * factor ** (3 if slides else 4),
         )
-    grips = tuple(scale(grip, factor) for grip in body.grips)
-    start = Region(x, y, z, body.start.yaw)
-    return replace(body, shapes=scaled(body.shapes), visual=scaled(body.visual), start=start, joint=joint, grips=grips)
+    return replace(scaled_body(body, factor), start=Region(x, y, z, body.start.yaw), joint=joint)

@@ -58,10 +58,16 @@ def _tidy(value: Any, key: str) -> Any:
         return [_tidy(each, key) for each in value]
     if not isinstance(value, dict):
         return value.strip() if isinstance(value, str) else value
-    names = [plain(name) for name in value]
-    if twice := [name for name in names if names.count(name) > 1] if len(set(names)) < len(names) else None:
-        raise DemoforgeError(f"`{twice[0]}` is given twice. Remove one.")
-    return {name: _tidy(each, name) for name, each in zip(names, value.values(), strict=True)}
+    table: dict[str, Any] = {}
+    for given, each in value.items():
+        name = plain(given)
+        earlier, each = table.get(name), _tidy(each, name)
+        if isinstance(earlier, dict) and isinstance(each, dict) and earlier.keys().isdisjoint(each):
+            each = earlier | each
+        elif name in table:
+            raise DemoforgeError(f"`{name}` is given twice. Remove one.")
+        table[name] = each
+    return table
 
 
 def convert(table: dict[str, Any], kind: type[T]) -> T:

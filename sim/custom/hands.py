@@ -10,7 +10,7 @@ from demoforge.sim.custom.robot_file import Gripper, points_of
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.grippers import PAD
 from demoforge.sim.links import Link, branches, path_to, poses_at
-from demoforge.sim.poses import compose, invert, rotate
+from demoforge.sim.poses import Numbers, compose, invert, rotate
 from demoforge.sim.task import Vector
 
 HAND_WORDS = re.compile("grip|finger|jaw|knuckle|claw|thumb|robotiq", re.IGNORECASE)
@@ -49,7 +49,7 @@ def find_gripper(links: Sequence[Link], arm: Sequence[Link]) -> Gripper:
     slides = [
         rotate(compose(invert(frame), poses[name])[1], each.axis) for name, each in joints.items() if each.sliding
     ]
-    if len(slides) == 2 and abs(np.dot(*slides)) > 0.99 and abs(out @ slides[0]) < 0.05:
+    if len(slides) == 2 and abs(np.dot(slides[0], slides[1])) > 0.99 and abs(out @ slides[0]) < 0.05:
         fingers = {name: joint.name for name, joint in joints.items() if joint.sliding}
         tips = []
         for name in fingers:
@@ -75,7 +75,7 @@ def to_rpy(rotation: Rotation) -> Vector:
     return rounded(rotation.as_euler("xyz", suppress_warnings=True))
 
 
-def _rpy(out: np.ndarray, across: Sequence[float]) -> Vector:
+def _rpy(out: np.ndarray, across: Numbers) -> Vector:
     return to_rpy(Rotation.align_vectors([out, across], [(0, 0, 1), (0, 1, 0)])[0])
 
 

@@ -98,7 +98,8 @@ def solid(pieces: Sequence[Piece]) -> Shape:
 def _merged(pieces: Sequence[Piece]) -> Piece:
     starts = np.cumsum([0, *(len(piece.points) for piece in pieces)])
     faces = [piece.faces + start for piece, start in zip(pieces, starts, strict=False)]
-    return Piece(np.concatenate([piece.points for piece in pieces]), np.concatenate(faces))
+    points, index = np.unique(np.concatenate([piece.points for piece in pieces]), axis=0, return_inverse=True)
+    return Piece(points, index[np.concatenate(faces)])
 
 
 def volume(piece: Piece) -> float:
@@ -108,9 +109,10 @@ def volume(piece: Piece) -> float:
 def _convex_pieces(whole: Piece) -> list[Piece]:
     """By V-HACD, unless the mesh is convex already. Together they have exactly the mesh's extents."""
     import vhacdx
+    from scipy.spatial import ConvexHull
 
-    if 0.97 < volume(whole) / volume(outer := hull(whole.points)) < 1.03:
-        return [outer]
+    if np.ptp(whole.points, axis=0).min() < SMALLEST or 0.97 < volume(whole) / ConvexHull(whole.points).volume < 1.03:
+        return [hull(whole.points)]
     ((points, faces, _),) = decimated([whole], 8 * TRIANGLES)
     cells = np.column_stack([np.full(len(faces), 3), faces]).astype(np.uint32).ravel()
     found = vhacdx.compute_vhacd(points, cells, MOST_HULLS, 200_000, 2.0, maxNumVerticesPerCH=32, asyncACD=False)

@@ -52,17 +52,17 @@ def _pose(position: np.ndarray, wxyz: np.ndarray | tuple[float, ...]) -> Pose:
 
 
 def _joint(model: mujoco.MjModel, index: int) -> Joint:
-    name, kind = model.joint(index).name or f"joint{index}", model.jnt_type[index]
+    name, kind = model.joint(index).name or f"joint{index}", JOINT(int(model.jnt_type[index]))
     if kind not in (JOINT.mjJNT_HINGE, JOINT.mjJNT_SLIDE):
         raise DemoforgeError(f"The joint {name} is a ball or free joint. An arm has only hinges and slides.")
     lower, upper = model.jnt_range[index].tolist() if model.jnt_limited[index] else (-FULL_TURN, FULL_TURN)
-    motors = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & (model.actuator_trnid[:, 0] == index)
-    direct = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_NONE) * model.actuator_gainprm[:, 0]
+    motors = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (model.actuator_trnid[:, 0] == index)
+    direct = (model.actuator_biastype == int(mujoco.mjtBias.mjBIAS_NONE)) * model.actuator_gainprm[:, 0]
     forces = np.where(
         model.actuator_forcelimited, model.actuator_forcerange[:, 1], direct * model.actuator_ctrlrange[:, 1]
     )
     effort = model.jnt_actfrcrange[index, 1] or np.abs(forces * model.actuator_gear[:, 0])[motors].sum()
-    couplings = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj1id == index) & (model.eq_obj2id >= 0)
+    couplings = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj1id == index) & (model.eq_obj2id >= 0)
     follows = "".join(model.joint(leader).name for leader in model.eq_obj2id[couplings][:1])
     axis = tuple(model.jnt_axis[index].tolist())
     return Joint(name, bool(kind == JOINT.mjJNT_SLIDE), axis, lower, upper, 0.0, float(effort), follows)
@@ -73,9 +73,8 @@ def _filled(link: Link, model: mujoco.MjModel, index: int, frame: Pose) -> Link:
     body, geoms = model.body(index), np.flatnonzero(model.geom_bodyid == index).tolist()
     colliding = [geom for geom in geoms if model.geom_contype[geom] or model.geom_conaffinity[geom]]
     seen = [geom for geom in geoms if geom not in colliding] or geoms
-    inertia = Inertia(
-        float(body.mass[0]), compose(frame, _pose(body.ipos, body.iquat)), (*body.inertia.tolist(), 0, 0, 0)
-    )
+    (xx, yy, zz), centre = body.inertia.tolist(), compose(frame, _pose(body.ipos, body.iquat))
+    inertia = Inertia(float(body.mass[0]), centre, (xx, yy, zz, 0.0, 0.0, 0.0))
     return replace(
         link,
         inertia=inertia if inertia.mass else None,
@@ -86,7 +85,11 @@ def _filled(link: Link, model: mujoco.MjModel, index: int, frame: Pose) -> Link:
 
 def _shapes(model: mujoco.MjModel, index: int, frame: Pose, visual: bool) -> list[Shape]:
     geom = model.geom(index)
-    kind, (x, y, z), pose = geom.type[0], (2 * geom.size).tolist(), compose(frame, _pose(geom.pos, geom.quat))
+    kind, (x, y, z), pose = (
+        GEOM(int(geom.type[0])),
+        (2 * geom.size).tolist(),
+        compose(frame, _pose(geom.pos, geom.quat)),
+    )
     red, green, blue, _ = (model.mat_rgba[geom.matid[0]] if geom.matid[0] >= 0 else geom.rgba).tolist()
     shape = Shape("box", (x, y, z), *pose, color=(red, green, blue, 1.0) if visual else None)
     if kind == GEOM.mjGEOM_MESH:
@@ -97,4 +100,4 @@ def _shapes(model: mujoco.MjModel, index: int, frame: Pose, visual: bool) -> lis
     ball, rod = replace(shape, kind="sphere", size=(x, x, x)), replace(shape, kind="cylinder", size=(x, x, y))
     ends = [replace(ball, position=transform(pose, (0.0, 0.0, side * y / 2))) for side in (-1, 1)]
     shapes = {GEOM.mjGEOM_SPHERE: [ball], GEOM.mjGEOM_CYLINDER: [rod], GEOM.mjGEOM_CAPSULE: [rod, *ends]}
-    return shapes.get(GEOM(kind), [shape] if x * y * z else [])
+    return shapes.get(kind, [shape] if x * y * z else [])
