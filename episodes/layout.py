@@ -45,6 +45,11 @@ def current_versions() -> dict[str, str]:
     return packages | {"platform": f"{sys.platform}-{platform.machine()}"}
 
 
+def engine_version(header: Header) -> dict[str, str]:
+    """What exact replay of this file's episodes also depends on."""
+    return {header.engine: _installed(header.engine)} if isinstance(header, Setup) else {}
+
+
 @functools.cache
 def _installed(package: str) -> str:
     from importlib import metadata
@@ -62,6 +67,8 @@ def env_args(header: Header) -> dict[str, Any]:
         return described | {"imported": msgspec.to_builtins(header)}
     fields = header.to_dict()
     options = {name: fields[name] for name in GYM_OPTIONS} | {"robot": header.robot.name}
+    if header.random_physics:
+        options["random_physics"] = header.random_physics.words
     return {"env_name": gym_id(header.task.name), "type": GYM_TYPE, "env_kwargs": options, "setup": fields}
 
 

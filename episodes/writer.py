@@ -107,7 +107,7 @@ class EpisodeWriter:
                         )
                 if not self._added:
                     index.repair_index(file)
-                data, here = root.group("data"), layout.current_versions()
+                data, here = root.group("data"), layout.engine_version(self.header) | layout.current_versions()
                 names = index.extend_index(file, episodes, [entry.number for entry in entries])
                 for name, episode, (_, _, versions) in zip(names, episodes, entries, strict=True):
                     layout.write_episode(data, name, episode, columns, here if versions is None else versions)

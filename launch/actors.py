@@ -16,9 +16,12 @@ def make_actor(spec: str, setup: Setup, size: int) -> Actor:
     import torch
 
     from demoforge.policies import PolicyActor, load_policy
+    from demoforge.sim.scene import get_scene
 
     torch.set_num_threads(1)
     policy = load_policy(Path(spec))
-    if difference := policy.setup.difference(setup):
+    if difference := policy.setup.with_physics(setup.engine, setup.random_physics).difference(setup):
         raise DemoforgeError(f"The policy {spec} was trained with another {difference}.")
+    if policy.features.sizes.keys() - get_scene(setup).observe.sizes.keys():
+        raise DemoforgeError(f"The policy {spec} observes the objects' sizes. Add size to --random-physics.")
     return PolicyActor(policy, size)

@@ -114,6 +114,8 @@ def describe(file: "EpisodeFile") -> tuple[dict[str, Any], dict[str, str]]:
         values |= {"imported": None, "robot": header.robot.name, "engine": header.engine}
         values["action_mode"], actions = header.action_mode, f"{header.action_mode}, {actions}"
         task = f"{header.task.name}, by the {header.robot.name} in {header.engine}"
+        if random := header.random_physics:
+            task += f", with random {' '.join(random.words)}"
     rows = {
         "task": task,
         "actions": actions,

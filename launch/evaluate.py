@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from demoforge.launch.command import Count, OptionalOutput, Report, check_range, claim, progress
+from demoforge.launch.physics import RandomWords
 from demoforge.launch.workers import Parallel
 from demoforge.sim.seeds import episode_seeds
+from demoforge.sim.setup import Engine, Setup
 
 if TYPE_CHECKING:
     from demoforge.episodes.episode import Episode
     from demoforge.episodes.store import EpisodeWriter
-    from demoforge.policies import Policy, Score
+    from demoforge.policies import Score
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Eval(Parallel):
     """Watch in a window, in real time. An episode that you step into counts as a failure."""
     time_limit: int | None = None
     """In control steps. By default the policy's own, which comes from its demos."""
+    engine: Engine | None = None
+    """The physics to test on. By default, this and the randomisation are those that the policy learned with."""
+    random_physics: RandomWords = ()
     seed: int = 0
     overwrite: bool = False
     """Replace the video if it exists."""
@@ -52,6 +57,8 @@ class Eval(Parallel):
         check_range("--video-episodes", self.video_episodes, 1, 1000)
         torch.set_num_threads(1)
         policy, seeds = load_policy(self.policy), episode_seeds("evaluation", self.seed)[: self.episodes]
+        learned = policy.setup
+        setup = learned.with_physics(self.engine or learned.engine, self.random_physics or learned.random_physics)
         time_limit = policy.time_limit if self.time_limit is None else self.time_limit
         check_range("--time-limit", time_limit, 1, LONGEST_TIME_LIMIT)
         if self.video:
@@ -59,11 +66,11 @@ class Eval(Parallel):
         score, filmed = Score(), dict[int, Any]()
         with contextlib.ExitStack() as stack:
             show = stack.enter_context(progress("Evaluating", self.episodes))
-            writer = stack.enter_context(EpisodeWriter(self.output, policy.setup)) if self.output else None
+            writer = stack.enter_context(EpisodeWriter(self.output, setup)) if self.output else None
             if self.view:
-                episodes = _watch(policy, seeds, time_limit, writer)
+                episodes = _watch(self.policy, setup, seeds, time_limit, writer)
             else:
-                job = Job(policy.setup, str(self.policy.absolute()), time_limit, min(len(seeds), BATCH))
+                job = Job(setup, str(self.policy.absolute()), time_limit, min(len(seeds), BATCH))
                 run = stack.enter_context(self.pool(job, job.worthwhile(len(seeds))))
                 batches = run(seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH))
                 episodes = (attempt.episode for batch in batches for attempt in batch)
@@ -80,18 +87,21 @@ class Eval(Parallel):
             from demoforge.episodes.video import write_video
             from demoforge.sim.scene import get_scene
 
-            write_video(self.video, get_scene(policy.setup), (filmed[seed] for seed in sorted(filmed)))
+            write_video(self.video, get_scene(setup), (filmed[seed] for seed in sorted(filmed)))
             lines.append(f"Video: {self.video}")
-        return Report(score_values(score, time_limit) | {"video": self.video, "file": self.output}, "\n".join(lines))
+        values = {"engine": setup.engine, "video": self.video, "file": self.output}
+        return Report(score_values(score, time_limit) | values, "\n".join(lines))
 
 
-def _watch(policy: "Policy", seeds: range, time_limit: int, writer: "EpisodeWriter | None") -> Iterator["Episode"]:
+def _watch(
+    policy: Path, setup: Setup, seeds: range, time_limit: int, writer: "EpisodeWriter | None"
+) -> Iterator["Episode"]:
     """The episodes that the user saw to their end. Only those that the policy solved alone are successes."""
-    from demoforge.policies import PolicyActor
+    from demoforge.launch.actors import make_actor
     from demoforge.teleop import watch
 
-    actor = PolicyActor(policy, 1)
-    for episode in watch(policy.setup, actor, seeds, time_limit, writer):
+    actor = make_actor(str(policy), setup, 1)
+    for episode in watch(setup, actor, seeds, time_limit, writer):
         yield replace(episode, success=episode.success and episode.source == actor.name)
 
 

@@ -9,7 +9,8 @@ import tyro
 
 from demoforge.launch.command import Report, check_range
 from demoforge.launch.learning import Learning
-from demoforge.sim.setup import Setup, make_setup
+from demoforge.launch.physics import RandomWords
+from demoforge.sim.setup import Engine, Setup, make_setup
 
 MINUTES = 5.0
 
@@ -24,6 +25,9 @@ class Finetune(Learning):
     """Episode files of the same task."""
     task: str | None = None
     """Needed only with neither a policy nor demos."""
+    engine: Engine | None = None
+    """The physics for --task. A policy or demos bring their own engine and randomisation."""
+    random_physics: RandomWords = ()
     method: str = "guided"
     """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac."""
     reward: Literal["sparse", "dense"] = "sparse"
@@ -42,9 +46,13 @@ class Finetune(Learning):
         demos = Demos(self.demos, self.weights) if self.demos else None
         budget = self.budget(self.enough) or Budget(MINUTES, enough=self.enough)
         setup = None
-        if self.task:
+        if self.task or self.engine or self.random_physics:
             known = policy.task if policy else demos.task() if demos else None
-            setup = known if isinstance(known, Setup) and known.task.name == self.task else make_setup(self.task)
+            setup = known if isinstance(known, Setup) else None
+            if self.task and (not setup or setup.task.name != self.task):
+                setup = make_setup(self.task, setup.robot if setup else "panda")
+        if setup:
+            setup = setup.with_physics(self.engine or setup.engine, self.random_physics or setup.random_physics)
         start = functools.partial(
             finetune, policy, demos, self.method, budget, setup=setup, starts=self.starts, reward=self.reward
         )

@@ -67,6 +67,7 @@ class Replay:
     def _check(self, file: "EpisodeFile", count: int) -> Report:
         from msgspec.structs import replace
 
+        from demoforge.episodes.layout import engine_version
         from demoforge.episodes.replay import replay
         from demoforge.episodes.store import current_versions
         from demoforge.sim.setup import Setup
@@ -74,7 +75,7 @@ class Replay:
         setup = file.setup
         if self.timestep is not None:
             setup = Setup.from_dict(replace(setup, timestep=self.timestep).to_dict())
-        same_physics, here = setup.substeps == file.setup.substeps, current_versions()
+        same_physics, here = setup.substeps == file.setup.substeps, current_versions() | engine_version(setup)
         summaries, successes, max_drift = file.summaries()[:count], 0, 0.0
         faulty, lost, elsewhere = [], [], set()
         with progress("Replaying", count) as show:

@@ -10,6 +10,7 @@ import tyro
 
 from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import OptionalOutput, Report, check_range
+from demoforge.launch.physics import RandomWords
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Teleop(CameraOptions):
     """The arm."""
     engine: Literal["mujoco", "pybullet"] = "mujoco"
     """The physics."""
+    random_physics: RandomWords = ()
     control_hz: float = 20.0
     """Actions a second. Drawing keeps the display's own rate."""
     seed: int = 0
@@ -82,7 +84,7 @@ class Teleop(CameraOptions):
         from demoforge.sim import make_setup
 
         setup = make_setup(choice.task, choice.robot, goal=self.goal, engine=self.engine, control_hz=self.control_hz)
-        return setup.with_cameras(self.chosen_cameras())
+        return setup.with_cameras(self.chosen_cameras()).with_physics(self.engine, self.random_physics)
 
     def _prepare(
         self, window: "Window", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack

@@ -36,9 +36,11 @@ class Attachments(NamedTuple):
     """Of the state, that holds the joint's position, or -1."""
     screws: np.ndarray
     """(rows, 9), as `screw_of` gives them."""
+    sizes: np.ndarray
+    """Of the state, the column that holds the factor on the parent's size, or -1."""
 
 
-def describe(task: Task, layout: Layout, half_extents: np.ndarray) -> Geometry:
+def describe(task: Task, layout: Layout, half_extents: np.ndarray, size: np.ndarray) -> Geometry:
     """What the predicates need to know of the objects."""
     objects, names = task.objects, [body.name for body in task.objects]
     for index, body in enumerate(objects):
@@ -55,6 +57,7 @@ def describe(task: Task, layout: Layout, half_extents: np.ndarray) -> Geometry:
         joint=np.array([layout.articulation + 2 * jointed.index(b.name) if b.joint else -1 for b in objects]),
         travel=np.array([body.joint.travel if body.joint else 0.0 for body in objects]),
         handle=np.array([handles.get(b.name, index) if b.joint else index for index, b in enumerate(objects)]),
+        size=size,
     )
 
 
@@ -67,7 +70,7 @@ def make_attachments(task: Task, geometry: Geometry) -> Attachments:
         start = task.objects[body].start
         offsets[row] = start.x[0], start.y[0], start.z[0] + heights[body] - heights[parent], *from_yaw(start.yaw[0])
     screws = np.array([screw_of(task.objects[body]) for body in bodies], dtype=float).reshape(-1, 9)
-    return Attachments(bodies, parents, offsets, geometry.joint[bodies], screws)
+    return Attachments(bodies, parents, offsets, geometry.joint[bodies], screws, geometry.size[parents])
 
 
 def screw_of(body: Body) -> tuple[float, ...]:
@@ -90,7 +93,10 @@ def attach(attachments: Attachments, layout: Layout, states: np.ndarray) -> None
     """Write the pose of each body that has a parent into `states` (N, S)."""
     for state in states:
         for row in range(len(attachments.bodies)):
-            pose = compose(object_pose(layout, state, attachments.parents[row]), read_pose(attachments.offsets[row], 0))
+            offset, turn = read_pose(attachments.offsets[row], 0)
+            if attachments.sizes[row] >= 0:
+                offset = scale(offset, state[attachments.sizes[row]])
+            pose = compose(object_pose(layout, state, attachments.parents[row]), (offset, turn))
             if attachments.columns[row] >= 0:
                 pose = compose(pose, displacement(attachments.screws[row], state[attachments.columns[row]]))
             write(state, layout.object_pose + 7 * attachments.bodies[row], pose[0] + pose[1])

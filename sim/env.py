@@ -59,6 +59,8 @@ class Env:
     def restore(self, states: np.ndarray, slots: Slots = ALL) -> None:
         if states.shape[-1] != self.scene.layout.size or not np.isfinite(states).all():
             raise DemoforgeError(f"A state of {self.setup.task.name} is {self.scene.layout.size} finite numbers.")
+        if self.scene.factors.random:
+            self.scene.factors.check(states)
         self.states[slots] = states
 
     def observe(self, slots: Slots = ALL) -> Observations:

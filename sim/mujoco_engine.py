@@ -1,9 +1,11 @@
 """MuJoCo as a function from states to the states one control step later."""
 
 import contextlib
+import functools
 
 import mujoco
 import numpy as np
+from msgspec.structs import replace
 from mujoco.batch import Batch, SimulationError
 
 from demoforge.sim.jit import kernel
@@ -24,6 +26,8 @@ class MujocoEngine:
         self._touching = self.batch.bind("sensordata") if contact_pairs else np.zeros((size, 0))
         self._copied, self._servos, self._shares = _map_columns(scene, self.batch)
         self._all = np.arange(size)
+        self._factors, self._worn = scene.factors, list[bytes]()
+        self._varied = functools.lru_cache(2 * size)(functools.partial(_varied_model, scene, contact_pairs))
 
     def step(self, before: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Advance `states` (N, S) in place, while the servos' targets move evenly from `before`'s to their own.
@@ -31,6 +35,9 @@ class MujocoEngine:
         Returns which rows (N,) diverged.
         """
         count, batch = len(states), self.batch
+        if self._factors.random and (keys := list(map(self._factors.key, states))) != self._worn:
+            batch.set_models([*map(self._varied, keys), *[self.model] * (batch.nsim - count)])
+            self._worn = keys
         _load(self._copied, self._servos, self._shares, self._rate, before, states, batch.state)
         with contextlib.suppress(SimulationError):
             batch.step(None if count == batch.nsim else self._all[:count], self._substeps)
@@ -39,6 +46,11 @@ class MujocoEngine:
     def contacts(self, count: int) -> np.ndarray:
         """Which of the contact pairs touched at the end of the last step, as (count, pairs)."""
         return self._touching[:count] > 0
+
+
+def _varied_model(scene: Scene, contact_pairs: list[tuple[str, str]], factors: bytes) -> mujoco.MjModel:
+    task = replace(scene.setup.task, objects=scene.factors.bodies(factors))
+    return build_model(Scene(replace(scene.setup, task=task, random_physics=None)), contact_pairs)
 
 
 def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ Observations = dict[str, np.ndarray]
 class Observer:
     """Each key is (N, size) float32. With several arms, a key holds one arm's numbers after the other's."""
 
-    def __init__(self, task: Task, chain: Chain, layout: Layout) -> None:
+    def __init__(self, task: Task, chain: Chain, layout: Layout, size_columns: np.ndarray) -> None:
         self.chain, self.layout = chain, layout
         arms = len(task.arms)
         joints = arms * layout.joints
@@ -30,6 +30,9 @@ class Observer:
             if body.observed:
                 self._copied[f"{body.name}_pos"] = slice(start, start + 3)
                 self._copied[f"{body.name}_quat"] = slice(start + 3, start + 7)
+        for body, start in zip(task.objects, size_columns.tolist(), strict=True):
+            if start >= 0 and body.observed:
+                self._copied[f"{body.name}_size"] = slice(start, start + 1)
         for index, body in enumerate(body for body in task.objects if body.joint):
             start = layout.articulation + 2 * index
             self._copied[f"{body.name}_joint"] = slice(start, start + 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from demoforge.sim.jit import kernel, shared
 from demoforge.sim.kinematics import Chain, tool_pose
-from demoforge.sim.poses import Pose, invert, norm, read_pose, read_vector, rotate, subtract, transform, write
+from demoforge.sim.poses import Pose, invert, norm, read_pose, read_vector, rotate, scale, subtract, transform, write
 from demoforge.sim.state import Layout, arm_part, finger_sum, object_pose
 from demoforge.sim.task import Vector
 
@@ -67,6 +67,8 @@ class Geometry(NamedTuple):
     """(objects,) of its joint."""
     handle: np.ndarray
     """(objects,) the body by which a jointed one is moved: the first solid fixed to it, or else itself."""
+    size: np.ndarray
+    """(objects,) the column of the state that holds the factor on its size, or -1."""
 
 
 class Moment(NamedTuple):
@@ -77,6 +79,8 @@ class Moment(NamedTuple):
     state: np.ndarray
     tools: np.ndarray
     """(arms, 7) poses."""
+    half_extents: np.ndarray
+    """The geometry's, at the state's sizes."""
 
 
 @shared
@@ -90,7 +94,7 @@ def half_height(half_extents: np.ndarray, pose: Pose) -> float:
 def _distance(now: Moment, body: int, point: Vector) -> float:
     """From a point to a body's bounding box."""
     x, y, z = transform(invert(object_pose(now.layout, now.state, body)), point)
-    half = now.geometry.half_extents[body]
+    half = now.half_extents[body]
     return norm((max(abs(x) - half[0], 0.0), max(abs(y) - half[1], 0.0), max(abs(z) - half[2], 0.0)))
 
 
@@ -141,7 +145,7 @@ def _resting(now: Moment, body: int) -> bool:
 def _placed(now: Moment, body: int, other: int, inside: bool) -> tuple[bool, float]:
     """On: the body's centre is over the other, and its underside at the other's top. Inside: its centre is within."""
     pose, base = object_pose(now.layout, now.state, body), object_pose(now.layout, now.state, other)
-    half = now.geometry.half_extents
+    half = now.half_extents
     top = base[0][2] + half_height(half[other], base)
     gap = pose[0][2] - half_height(half[body], pose) - top
     if inside:
@@ -172,7 +176,7 @@ def _clearance(now: Moment) -> float:
 def _located(now: Moment, predicate: int, body: int, other: int) -> tuple[bool, float]:
     """The predicates on a body's height, its tilt, and how far its centre is to the side of the other's."""
     pose, base = object_pose(now.layout, now.state, body), object_pose(now.layout, now.state, other)
-    half = now.geometry.half_extents
+    half = now.half_extents
     underside, floor = pose[0][2] - half_height(half[body], pose), base[0][2] - half_height(half[other], base)
     aside = math.hypot(pose[0][0] - base[0][0], pose[0][1] - base[0][1])
     level = rotate(pose[1], (0.0, 0.0, 1.0))[2]
@@ -200,7 +204,7 @@ def _judge(now: Moment, predicate: int, body: int, other: int, arm: int) -> tupl
         return _holding(now, body, arm), _carrying(now, body, arm, 0.0)
     if predicate == LIFTED:
         pose = object_pose(now.layout, now.state, body)
-        way_left = LIFT_HEIGHT - pose[0][2] + half_height(now.geometry.half_extents[body], pose)
+        way_left = LIFT_HEIGHT - pose[0][2] + half_height(now.half_extents[body], pose)
         return way_left <= 0.0, _carrying(now, body, -1, max(way_left, 0.0))
     if predicate == HAND_EMPTY:
         clearance = _clearance(now)
@@ -226,12 +230,15 @@ def judge(
     Progress is the mean over the facts. An empty hand counts only once the other facts hold.
     """
     truth, progress = np.empty((len(states), len(facts)), np.bool_), np.zeros(len(states))
-    tools = np.empty((len(chain.mounts), 7))
+    tools, half_extents = np.empty((len(chain.mounts), 7)), geometry.half_extents.copy()
     for row in range(len(states)):
         for arm in range(len(tools)):
             position, rotation = tool_pose(chain, arm, arm_part(layout, states[row], layout.joint_pos, arm))
             write(tools[arm], 0, position + rotation)
-        now = Moment(geometry, layout, states[row], tools)
+        for body, column in enumerate(geometry.size):
+            if column >= 0:
+                write(half_extents[body], 0, scale(geometry.half_extents[body], states[row, column]))
+        now = Moment(geometry, layout, states[row], tools, half_extents)
         rest_holds, letting_go = True, 0.0
         for index in range(len(facts)):
             true, share = _judge(now, facts[index, 0], facts[index, 1], facts[index, 2], facts[index, 3])

@@ -22,7 +22,8 @@ class PybulletEngine:
         self._jointed: list[Arm | Fixture] = [*self.arms]
         self._jointed += [Fixture(bullet, model, scene, index) for index, kind in roots if kind == "fixed"]
         self._loose = [Loose(bullet, model, scene, index) for index, kind in roots if kind == "movable"]
-        trees = [table, *(part.tree for part in self._jointed), *(part.tree for part in self._loose)]
+        self._parts: list[Arm | Fixture | Loose] = [*self._jointed, *self._loose]
+        trees = [table, *(tree for part in self._parts for tree in part.trees)]
         self._owners = {(tree.body, link): name.split("/")[0] for tree in trees for name, link in tree.links.items()}
         self._pairs = {pair[::way]: column for column, pair in enumerate(contact_pairs) for way in (1, -1)}
         self._touching = np.zeros((size, len(contact_pairs)), bool)
@@ -44,7 +45,7 @@ class PybulletEngine:
 
     def _advance(self, before: State, state: State) -> State:
         bullet, jointed = self.bullet, self._jointed
-        for part in (*jointed, *self._loose):
+        for part in self._parts:
             # Setting a filter drops all of the body's pairs, and with them their cached contact points.
             bullet.setCollisionFilterPair(part.body, -1, -1, -1, 0)
             part.load(state)
@@ -61,7 +62,7 @@ class PybulletEngine:
     def _sense(self, touching: np.ndarray) -> None:
         touching[:] = False
         for first, second, one, other in {point[1:5] for point in self.bullet.getContactPoints() if point[8] < 0}:
-            pair = self._owners.get((first, one)), self._owners.get((second, other))
+            pair = self._owners.get((first, one), "floor"), self._owners.get((second, other), "floor")
             if pair in self._pairs:
                 touching[self._pairs[pair]] = True
 

@@ -15,6 +15,7 @@ import mujoco
 import numpy as np
 
 from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.mujoco_engine import FASTEST
 from demoforge.sim.poses import Numbers, Pose, to_matrix
 from demoforge.sim.scene import FLOOR_HEIGHT
 
@@ -22,7 +23,6 @@ STILL, MOVING, FLOOR = 1, 2, 4
 """Collision groups. Two links collide if the group of either is in the other's mask."""
 SLOP = 1e-4
 """Metres by which bodies rest inside one another. Bullet finds no contact between boxes that merely touch."""
-FASTEST = 1e4
 
 
 @functools.cache
@@ -76,7 +76,8 @@ def make_world(model: mujoco.MjModel) -> Client:
         fixedTimeStep=model.opt.timestep,
         deterministicOverlappingPairs=1,
         enableFileCaching=0,
-        numNonContactInnerIterations=4,
+        numSolverIterations=40,
+        numNonContactInnerIterations=2,
         contactSlop=SLOP,
         contactERP=min(20 * model.opt.timestep, 0.2),
     )
@@ -104,7 +105,7 @@ def add_tree(bullet: Client, model: mujoco.MjModel, name: str, scale: float = 1.
     for member, link in links.items():
         filters = (MOVING, STILL | MOVING | FLOOR * free) if model.body_weldid[member] else (STILL, 0)
         bullet.setCollisionFilterGroupMask(body, link, *(filters if model.body_geomnum[member] else (0, 0)))
-        bullet.changeDynamics(body, link, lateralFriction=_friction(model, member))
+        bullet.changeDynamics(body, link, lateralFriction=friction_of(model, member))
     for first, second in itertools.combinations(members, 2):
         if _excluded(model, first, second):
             bullet.setCollisionFilterPair(body, body, links[first], links[second], 0)
@@ -142,6 +143,11 @@ def pose_of(position: np.ndarray, wxyz: np.ndarray) -> Pose:
     return tuple(position.tolist()), (x, y, z, w)
 
 
+def friction_of(model: mujoco.MjModel, body: int) -> float:
+    """Bullet multiplies the two at a contact. The table's and the arms' are 1, so an object's own decides there."""
+    return float(model.geom_friction[model.geom_bodyid == body, 0].max(initial=0.0))
+
+
 def _jointed(model: mujoco.MjModel, body: int) -> bool:
     return bool(model.body_dofnum[body] == 1)
 
@@ -151,12 +157,6 @@ def _excluded(model: mujoco.MjModel, first: int, second: int) -> bool:
     groups = model.body_weldid[[first, second]]
     adjacent = groups.all() and (model.body_weldid[model.body_parentid[groups]] == groups[::-1]).any()
     return bool(groups[0] == groups[1] or adjacent or (first << 16) + second in model.exclude_signature)
-
-
-def _friction(model: mujoco.MjModel, body: int) -> float:
-    """Bullet multiplies two frictions, where MuJoCo takes the larger or the one with priority. The table's is 1."""
-    geoms = model.geom_bodyid == body
-    return float(model.geom_friction[geoms, 0].max(initial=0.0 if model.geom_priority[geoms].any() else 1.0))
 
 
 def _link(model: mujoco.MjModel, index: int, folder: Path) -> str:

@@ -7,19 +7,25 @@ import itertools
 
 import mujoco
 
+from demoforge.sim.links import branches
 from demoforge.sim.mujoco_model import FINGER_LAG
-from demoforge.sim.poses import add, clamp, compose, conjugate, cross, invert, read_pose, read_vector, rotate, scale
-from demoforge.sim.pybullet_model import Client, Tree, add_rotors, add_tree, pose_of
+from demoforge.sim.poses import add, clamp, compose, conjugate, cross, invert, read_pose, read_vector, rotate
+from demoforge.sim.pybullet_model import FLOOR, MOVING, STILL, Client, Tree, add_rotors, add_tree, friction_of, pose_of
 from demoforge.sim.scene import Scene
 
 State = list[float]
+FINGER_MASS = 0.003
+"""The least mass of a finger, in kg for each N of grip. The solver needs too many iterations to stop a lighter one."""
+PAD_SPIN, PAD_ROLL = 0.06, 0.03
+"""Torsional and rolling friction of a fingertip, as shares of the gripper's opening. Bullet's solver puts nearly the
+whole grip on one corner of a pad, about which the object would otherwise turn."""
 
 
 class Joints:
     """A tree's joints, given the columns of the state that hold their positions and velocities."""
 
     def __init__(self, bullet: Client, tree: Tree, columns: dict[str, tuple[int, int]]) -> None:
-        self.bullet, self.tree, self.body = bullet, tree, tree.body
+        self.bullet, self.trees, self.body = bullet, [tree], tree.body
         self.links, self.columns = list(tree.joints.values()), [columns[name] for name in tree.joints]
 
     def load(self, state: State) -> None:
@@ -64,6 +70,13 @@ class Arm(Joints):
         self._fingers = [tree.joints[name] for name in fingers]
         self._finger_columns = [columns[name] for name in fingers]
         self._grip_force = self._efforts[self.links.index(self._fingers[0])]
+        pad = {"spinningFriction": PAD_SPIN * robot.opening, "rollingFriction": PAD_ROLL * robot.opening}
+        for finger in self._fingers:
+            mass = max(bullet.getDynamicsInfo(self.body, finger)[0], FINGER_MASS * self._grip_force)
+            bullet.changeDynamics(self.body, finger, mass=mass)
+        for link in branches(scene.links, [link.name for link in scene.links if link.joint in scene.finger_joints]):
+            if link.collision:
+                bullet.changeDynamics(self.body, tree.links[f"arm{arm}/{link.name}"], **pad)
         for first, second in itertools.pairwise(self._fingers):
             self._gear(first, self.body, second, 0.2)
 
@@ -133,13 +146,30 @@ class Loose:
     """A movable object. PyBullet speaks of its centre of mass and principal axes, and the state of its own frame."""
 
     def __init__(self, bullet: Client, model: mujoco.MjModel, scene: Scene, index: int) -> None:
-        self.bullet, self.tree = bullet, add_tree(bullet, model, scene.names[index])
-        self.body = self.tree.body
+        self.bullet, self._root = bullet, model.body(scene.names[index])
         self._pose, self._velocity = scene.layout.object_pose + 7 * index, scene.layout.object_vel + 6 * index
-        root = model.body(scene.names[index])
-        self._centre = pose_of(root.ipos, root.iquat)
+        self._centre, self._friction = pose_of(self._root.ipos, self._root.iquat), friction_of(model, self._root.id)
+        self._factors = scene.factors.columns.start + 3 * index if scene.factors.random else None
+        self._sizes = sorted(set(scene.factors.levels[index].tolist()))
+        self.trees = [add_tree(bullet, model, scene.names[index], size) for size in self._sizes]
+        """One of each size. All but `body` touch nothing."""
+        self.body = self.trees[0].body
+        for tree in self.trees[1:]:
+            bullet.setCollisionFilterGroupMask(tree.body, -1, 0, 0)
+
+    def _vary(self, density: float, friction: float, size: float) -> None:
+        bullet, root = self.bullet, self._root
+        _, body = min((abs(each - size), tree.body) for each, tree in zip(self._sizes, self.trees, strict=True))
+        if body != self.body:
+            bullet.setCollisionFilterGroupMask(self.body, -1, 0, 0)
+            bullet.setCollisionFilterGroupMask(body, -1, MOVING, STILL | MOVING | FLOOR)
+        self.body, self._centre = body, pose_of(root.ipos * size, root.iquat)
+        mass, inertia = root.mass[0] * density * size**3, root.inertia * density * size**5
+        bullet.changeDynamics(body, -1, mass, self._friction * friction, localInertiaDiagonal=inertia.tolist())
 
     def load(self, state: State) -> None:
+        if self._factors is not None:
+            self._vary(*state[self._factors : self._factors + 3])
         pose = read_pose(state, self._pose)
         spin = rotate(pose[1], read_vector(state, self._velocity + 3))
         velocity = add(read_vector(state, self._velocity), cross(spin, rotate(pose[1], self._centre[0])))

@@ -17,6 +17,7 @@ from demoforge.sim.meshes import INLINE
 from demoforge.sim.observe import Observer
 from demoforge.sim.poses import Pose, compose, from_yaw, to_matrix
 from demoforge.sim.predicates import FULL, PREDICATES, judge
+from demoforge.sim.randomization import Factors
 from demoforge.sim.setup import Setup
 from demoforge.sim.state import make_layout, object_pose
 from demoforge.sim.task import Body, Color, Fact, Shape, Task
@@ -57,7 +58,10 @@ class Scene:
         self.layout = make_layout(
             len(task.arms), len(robot.home), len(robot.fingers), len(task.objects), movable, jointed, len(task.gauges)
         )
-        self.geometry = describe(task, self.layout, np.array([_half_extents(body) for body in task.objects]))
+        self.factors = Factors(task, setup.random_physics, self.layout.size)
+        self.layout = self.layout._replace(size=self.factors.columns.stop)
+        half_extents = np.array([_half_extents(body) for body in task.objects])
+        self.geometry = describe(task, self.layout, half_extents, self.factors.size_columns)
         self.attachments = make_attachments(task, self.geometry)
         joints = {link.joint.name: link.joint for link in self.links if link.joint}
         self.finger_joints = [joints[name] for name in robot.fingers]
@@ -72,7 +76,7 @@ class Scene:
             opening=robot.opening,
             gripper_step=sum(joint.speed for joint in self.finger_joints) * period,
         )
-        self.observe = Observer(task, self.chain, self.layout)
+        self.observe = Observer(task, self.chain, self.layout, self.factors.size_columns)
         self._gauges = [(gauge.name, (gauge.body,)) for gauge in task.gauges]
         self._rising = [(self.encode(gauge.rises_while), period / gauge.seconds) for gauge in task.gauges]
         self._signs = [index for index, body in enumerate(task.objects) if body.shown_if]
@@ -147,6 +151,10 @@ class Scene:
         state[layout.finger_pos : layout.joint_vel] = self.controller.opening / layout.fingers
         state[layout.gripper_target : layout.held_steps] = self.controller.opening
         state[layout.object_pose : layout.object_vel] = self._place_objects(random)
+        if self.factors.random:
+            state[self.factors.columns] = self.factors.draw(seed).ravel()
+            growth = (self.factors.sizes(state) - 1) * self.geometry.half_extents[:, 2]
+            state[layout.object_pose + 2 : layout.object_vel : 7] += growth
         if len(self.attachments.bodies):
             attach(self.attachments, layout, state[None])
         return state
@@ -171,7 +179,7 @@ class Scene:
         objects, half = self.setup.task.objects, self.geometry.half_extents
         bounds = np.array([(body.start.x, body.start.y, body.start.z, body.start.yaw) for body in objects], dtype=float)
         bounds[:, 2] += half[:, 2:]
-        radii = np.hypot(half[:, 0], half[:, 1])
+        radii = np.hypot(half[:, 0], half[:, 1]) * self.factors.levels[:, -1]
         drawn = [index for index, body in enumerate(objects) if body.kind != "marker" and not body.start.is_point]
         pairs = [(a, b, float(radii[a] + radii[b]) + START_GAP) for a in drawn for b in drawn if a < b]
         return bounds[..., 0], bounds[..., 1] - bounds[..., 0], pairs

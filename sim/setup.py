@@ -10,6 +10,7 @@ import msgspec
 from demoforge.sim.cameras.spec import Cameras, View, make_cameras
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.placement import fit_task
+from demoforge.sim.randomization import RandomPhysics
 from demoforge.sim.robots import Robot, get_robot
 from demoforge.sim.task import Data, Task
 from demoforge.sim.tasks import FILE_ENDINGS, TASKS, get_task
@@ -41,6 +42,7 @@ class Setup(Data, frozen=True):
     reward: Reward
     cameras: Cameras | None = None
     """They only look on: the physics is the same without them, so `difference` leaves them out."""
+    random_physics: RandomPhysics | None = None
 
     def __post_init__(self) -> None:
         for name in (self.task.name, self.robot.name):
@@ -74,6 +76,14 @@ class Setup(Data, frozen=True):
         fields: dict[str, Any] = msgspec.structs.asdict(self) | {"cameras": cameras or None}
         return Setup(**fields)
 
+    def with_physics(self, engine: Engine, random_physics: RandomPhysics | Sequence[str] | None) -> "Setup":
+        """The same on that engine, with those properties randomised: words as `RandomPhysics.read` takes them."""
+        if not isinstance(random_physics, RandomPhysics):
+            random_physics = RandomPhysics.read(random_physics or ())
+        return msgspec.structs.replace(
+            self, engine=engine, random_physics=random_physics if random_physics.words else None
+        )
+
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
         return fields
@@ -90,6 +100,10 @@ class Setup(Data, frozen=True):
         for field in self.__struct_fields__:
             ours, theirs = getattr(self, field), getattr(other, field)
             if ours != theirs and field != "cameras":
+                if field == "random_physics":
+                    return "randomisation: {}, not {}".format(
+                        *(" ".join(r.words) if r else "none" for r in (ours, theirs))
+                    )
                 ours, theirs = getattr(ours, "name", ours), getattr(theirs, "name", theirs)
                 what = "control rate" if field == "control_hz" else field.replace("_", " ")
                 return f"{what}: {ours}, not {theirs}" if ours != theirs else f"{what}: another version of {ours}"
@@ -107,6 +121,7 @@ def make_setup(
     timestep: float = 0.01,
     reward: Reward = "sparse",
     cameras: Cameras | Sequence[str | View] | None = None,
+    random_physics: RandomPhysics | Sequence[str] | None = None,
 ) -> Setup:
     """A setup from names or files. A unit step shrinks as the control rate grows, which keeps the top speed."""
     choices = (("engine", engine, Engine), ("action mode", action_mode, ActionMode), ("reward", reward, Reward))
@@ -134,4 +149,4 @@ def make_setup(
         from demoforge.sim.custom.task_checks import check_task
 
         check_task(setup, task)
-    return setup.with_cameras(cameras)
+    return setup.with_cameras(cameras).with_physics(engine, random_physics)

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     gauges: int
     """The level of each of the task's gauges."""
     solver: int
-    """The last accelerations, from which the engine's solver starts."""
+    """The last accelerations, from which the engine's solver starts. Any randomised factors follow them."""
     size: int
     joints: int
     """Not a start: the number of joints in one arm."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from demoforge.sim.kinematics import links_to_tool
-from demoforge.sim.poses import Pose, compose, from_yaw, invert, norm, rotate, subtract, transform, turn_between
+from demoforge.sim.poses import Pose, compose, from_yaw, invert, norm, rotate, scale, subtract, transform, turn_between
 from demoforge.sim.render.renderer import Prop
 from demoforge.sim.scene import Scene
 from demoforge.sim.task import Shape, Vector
@@ -53,10 +53,10 @@ class Guides:
         carry, color = compose(target, invert(tool)), (*GHOST, min(apart / 0.01, 1.0) * 0.35)
         return [Prop(self.scene.parts[i].visual, compose(carry, pose_of(poses[i])), color) for i in self._hand]
 
-    def drop_line(self, poses: np.ndarray) -> list[Prop]:
+    def drop_line(self, poses: np.ndarray, sizes: np.ndarray | None = None) -> list[Prop]:
         """A line from the tool down to what lies under it, and there a mark for where each finger would land."""
         point, rotation = self.tool(poses)
-        height = self.height_under(poses, point)
+        height = self.height_under(poses, point, sizes)
         if point[2] <= height:
             return []
         color, foot = OVER_OBJECT if height > 0 else OVER_TABLE, (point[0], point[1], height + 0.0006)
@@ -71,15 +71,16 @@ class Guides:
             *(Prop(TILE, pad, color, (0.005, 0.022, 0.001)) for pad in pads),
         ]
 
-    def height_under(self, poses: np.ndarray, point: Vector) -> float:
+    def height_under(self, poses: np.ndarray, point: Vector, sizes: np.ndarray | None = None) -> float:
         """Of the highest surface straight under a point. A shape around the point, as in a grasp, does not count."""
         height = 0.0
         for index, shape in self._solids:
-            inward = invert(compose(pose_of(poses[index]), (shape.position, shape.rotation)))
+            factor = 1.0 if sizes is None else float(sizes[index - len(poses)])
+            inward = invert(compose(pose_of(poses[index]), (scale(shape.position, factor), shape.rotation)))
             enter, leave = -math.inf, math.inf
             ray = zip(transform(inward, point), rotate(inward[1], (0.0, 0.0, -1.0)), shape.size, strict=True)
             for start, way, size in ray:
-                near, far = sorted((side * size / 2 - start) / (way or 1e-12) for side in (-1, 1))
+                near, far = sorted((side * size * factor / 2 - start) / (way or 1e-12) for side in (-1, 1))
                 enter, leave = max(enter, near), min(leave, far)
             if 0 < enter < leave:
                 height = max(height, point[2] - enter)

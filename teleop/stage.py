@@ -53,19 +53,19 @@ class Stage:
         end[:, 3:] *= np.copysign(1.0, (start[:, 3:] * end[:, 3:]).sum(axis=1, keepdims=True))
         self.poses = start + blend * (end - start)
         self.poses[:, 3:] /= np.linalg.norm(self.poses[:, 3:], axis=1, keepdims=True)
-        self._props, self._ghosts = [], []
+        self._props, self._ghosts, self.sizes = [], [], self.scene.factors.sizes(state)
 
     def guide(self, targets: Sequence[Pose]) -> None:
         """Add each arm's drop line, and the ghost at its target, to the scene as last posed."""
         for guides, target in zip(self.guides, targets, strict=True):
-            self._props += guides.drop_line(self.poses)
+            self._props += guides.drop_line(self.poses, self.sizes)
             self._ghosts += guides.ghost(self.poses, target)
 
     def draw(self, left: float = 0.0, bottom: float = 0.0, insets_at: float | None = None) -> None:
         """Fill the window but for margins of `left` and `bottom`, with insets from the height `insets_at` down."""
         quality, renderer, screen = self.window.governor.quality, self._renderer, self.window.gl.screen
         renderer.shadows, renderer.detail = quality.shadows, quality.detail
-        renderer.place(self.poses)
+        renderer.place(self.poses, self.sizes)
         (width, height), self._frame = widgets.screen(), self._frame + 1
         camera, props = self.orbit.camera, self._props + self._ghosts
         if quality.smooth or quality.scale != 1:

@@ -119,7 +119,7 @@ class Rig:
         if (look := self._look(int(seed) if self.cameras.random_look else 0)) is not self._worn:
             sensor.dress(look.shifts, look.table, look.to_sun)
             self._worn = look
-        sensor.place(scene.part_poses(state))
+        sensor.place(scene.part_poses(state), scene.factors.sizes(state))
         seen: Observations = {}
         for view, pose in zip(self.cameras.views, look.mounts, strict=True):
             if view.arm is not None:

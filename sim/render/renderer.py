@@ -92,13 +92,14 @@ class Renderer:
                 before, self._canvas = self._canvas, Canvas(self.gl, size, smooth)
                 if before:
                     before.release()
-            self.place(self.scene.part_poses(state))
+            self.place(self.scene.part_poses(state), self.scene.factors.sizes(state))
             self.draw(self._canvas.target, camera)
             self._canvas.finish()
             return self._canvas.read()
 
-    def place(self, poses: np.ndarray) -> None:
-        """Move the parts to these (parts, 7) poses, and work out their shadows."""
+    def place(self, poses: np.ndarray, sizes: np.ndarray | None = None) -> None:
+        """Move the parts to these (parts, 7) poses, give the objects these sizes, and work out their shadows."""
+        self._placements[-len(self.scene.names) :, 8:11] = 1.0 if sizes is None else sizes[:, None]
         self._placements[:, :3], self._placements[:, 4:8] = poses[:, :3], poses[:, 3:]
         if self.shadows:
             self._shadow_target.use()
