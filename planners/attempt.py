@@ -8,7 +8,8 @@ import numpy as np
 from demoforge.episodes.episode import Skill
 from demoforge.planners.foresight import crowded_base, in_the_way, touched, useful_grasps
 from demoforge.planners.goals import Reading, TaskPlanner
-from demoforge.planners.routes import FUNNEL_NECK, Router
+from demoforge.planners.grasps import graspable
+from demoforge.planners.routes import FUNNEL_NECK, Clearance, Router
 from demoforge.planners.situation import UP, Goal, Situation
 from demoforge.planners.skills import SKILLS, Action, steps_of
 from demoforge.planners.steering import DISTURBED, DROPPED, GRASP, IDLE, MISSED, SLIPPED, STAY, STUCK, WOBBLES
@@ -72,7 +73,7 @@ class Attempt:
         if reading.plan is not None and len(reading.plan) < self._shortest:
             self._shortest, self._setbacks = len(reading.plan), 0
         if outcome in SETBACKS:
-            self._setbacks, self._trouble, self._queue = self._setbacks + 1, SETBACKS[outcome], []
+            self._setbacks, self._trouble, self._queue = self._setbacks + (outcome != SLIPPED), SETBACKS[outcome], []
         if self._unsettled(state, outcome):
             self._stay(state, SETTLING)
         elif self.failure or reading.plan == ():
@@ -83,7 +84,9 @@ class Attempt:
 
     def _unsettled(self, state: np.ndarray, outcome: int) -> bool:
         poses, before = state[self.scene.layout.object_pose : self.scene.layout.object_vel], self._settling
-        moving = outcome in (DISTURBED, DROPPED) or (before is not None and np.abs(poses - before).max() > 0.005)
+        moving = outcome in (DISTURBED, DROPPED, SLIPPED) or (
+            before is not None and np.abs(poses - before).max() > 0.005
+        )
         self._settling = poses.copy() if moving else None
         return moving
 
@@ -94,7 +97,7 @@ class Attempt:
         if self._setbacks > MOST_SETBACKS or len(self.skills) > SKILLS_PER_OBJECT * len(self.scene.names):
             return f"tried to {self.skills[-1].words}, but {self._trouble}"
         first = None
-        for _ in self.scene.names:
+        for _ in range(len(self.scene.names) + 1):
             plan = self._errand(state, reading) or reading.plan
             action, *self._queue = self._queue or steps_of(plan[0])
             self._setbacks += bool(not set_back and self.skills and str(action) == self.skills[-1].action)
@@ -103,13 +106,25 @@ class Attempt:
             if self._begin(state, action, plan[1:]):
                 return ""
             first, self._queue = first or action, []
-            if (blocker := self._blocker(state, action, plan[1:])) is None:
+            blocker = self._blocker(state, action, plan[1:])
+            if blocker is None and action.name == "pick" and not self._errands:
+                # No grasp here will do for what follows, but one may do for setting it down somewhere better.
+                blocker, self._setbacks = self.scene.names.index(action.bodies[0]), self._setbacks + 1
+            if blocker is None:
                 break
             self._errands.append(blocker)
         self._errands.clear()
         self._setbacks += 1
         assert first
-        return "" if self._make_room(state, first) else f"found no free way to {self._words(first)}"
+        return "" if self._make_room(state, first) else f"found no free way to {self._words(first)}{self._why(first)}"
+
+    def _why(self, action: Action) -> str:
+        if action.name != "pick":
+            return ""
+        body, opening = self.scene.names.index(action.bodies[0]), self.scene.controller.opening
+        half = self.scene.geometry.half_extents[body].tolist()
+        fits = graspable(self.scene.setup.task.objects[body].shapes, half, opening)
+        return "" if fits else f", which is too wide for a gripper that opens {100 * opening:g} cm"
 
     def _errand(self, state: np.ndarray, reading: Reading) -> list[Action]:
         """The steps that move the next object out of the way, with whatever is in the hand or on that object first."""
@@ -138,13 +153,17 @@ class Attempt:
         held = self._held[action.arm or 0]
         options = [Action("back-off", (), action.arm)]
         if held is not None:
-            names = ("put-down", "back-off") if self.scene.geometry.movable[held] else ()
-            options = [Action(name, (self.scene.names[held],) * (name != "back-off"), action.arm) for name in names]
-            options.append(Action("let-go", (self.scene.names[held],), action.arm))
+            put_down, let_go = (Action(name, (self.scene.names[held],), action.arm) for name in ("put-down", "let-go"))
+            options = [put_down, *options, let_go] if self.scene.geometry.movable[held] else [let_go]
         last = self.skills[-1].action if self.skills else ""
-        return any(str(option) != last and self._begin(state, option, ()) for option in options)
+        if any(str(option) != last and self._begin(state, option, ()) for option in options):
+            return True
+        # An arm that was left jammed among things has no way out that is free of them.
+        now = self._situation(state, self._arm_for(state, action))
+        jammed = Clearance(now).posture(Goal(now.target, opening=now.gap)) is None
+        return jammed and self._begin(state, Action("back-off", (), action.arm), (), range(len(self.scene.names)))
 
-    def _begin(self, state: np.ndarray, action: Action, later: Sequence[Action]) -> bool:
+    def _begin(self, state: np.ndarray, action: Action, later: Sequence[Action], ignore: Sequence[int] = ()) -> bool:
         skill = SKILLS[action.name]
         arms = list(range(len(self._moves))) if action.name == "lift-together" else [self._arm_for(state, action)]
         for arm in range(len(self._moves)):
@@ -159,7 +178,7 @@ class Attempt:
             if skill.anchor is not None:
                 anchor = self.scene.names.index(action.bodies[skill.anchor])
                 move["anchor"], move["anchor_at"] = anchor, now.poses[anchor][0]
-            if not (goal := Router(now, move, touched(now, action)).route(self._goals(now, action, later))):
+            if not (goal := Router(now, move, ignore or touched(now, action)).route(self._goals(now, action, later))):
                 return False
             self.following = (arm, goal.follow) if goal.follow else None
         self.skills.append(Skill(self._step, str(action), self._words(action)))

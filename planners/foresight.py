@@ -22,7 +22,11 @@ JOINT_ROOM = 0.1
 
 
 def touched(now: Situation, action: Action) -> list[int]:
-    """The objects that a guided skill moves, with what lies in them. They are then no obstacles."""
+    """The objects that a skill may drag along others: a guided skill's own with what lies in them, and what is held
+    while backing out of a jam. They are then no obstacles.
+    """
+    if action.name == "back-off" and (held := now.held[now.arm]) is not None:
+        return [held]
     if not SKILLS[action.name].guided:
         return []
     bodies = [now.scene.names.index(name) for name in action.bodies]
@@ -43,7 +47,7 @@ def useful_grasps(now: Situation, body: int, grasps: Iterator[Goal], later: Sequ
     exacting = now.body(body).grips or any(SKILLS[step.name].exacting for step in steps)
     loose, verdicts = _loose(now, [body]), dict[tuple, bool]()
     for grasp in grasps:
-        if grasp.axis == UP and not exacting:
+        if grasp.via or (grasp.axis == UP and not exacting):
             yield grasp
         elif (joints := Clearance(now, loose).posture(grasp)) is not None:
             if grasp.pose not in verdicts:

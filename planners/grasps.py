@@ -1,10 +1,11 @@
 """Ways to take hold of an object, best first."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
 from demoforge.planners.mesh_holds import mesh_holds
-from demoforge.planners.situation import AXES, UP, Goal, Situation
+from demoforge.planners.situation import AXES, Goal, Situation
 from demoforge.sim.poses import (
     TOOL_DOWN,
     add,
@@ -26,31 +27,41 @@ SPARE_SHARE = 0.1
 """The share of the opening that must be left beside an object."""
 PITCHES = (0.0, 0.6, 0.85, 1.15)
 """How far the tool leans from straight down, in radians."""
+SKEWS = (0.25, 0.5, 0.7)
+"""How far it may be turned from square with the object."""
 
 
 def grasps(now: Situation, body: int) -> Iterator[Goal]:
     """From above, then leaning more and more; with the fingers wide open, then barely wider than the object.
 
-    Each closes across a level axis, and among equals the least turn comes first.
+    Each closes across a level axis, and among equals the least turn comes first. Last come grasps that are askew, and
+    turn the object as they close. An object that is caught between the fingers already is simply squeezed.
     """
     opening, holds = now.scene.controller.opening, list(_holds(now, body))
-    for pitch in PITCHES:
-        for narrow in (False, True):
-            for point, widths in holds:
-                turns = [(turn, width) for across, width in widths for turn in _turns(across, pitch)]
-                for turn, width in sorted(turns, key=lambda each: norm(turn_between(now.target[1], each[0]))):
-                    gap = width + 1.5 * SPARE_SHARE * opening if narrow else None
-                    if gap and gap >= opening:
-                        continue
-                    if not pitch:
-                        yield Goal((point, turn), throat=0.3 * opening * narrow, opening=gap)
-                        continue
-                    back = rotate(turn, (0.0, 0.0, -1.0))
-                    # A corner now comes nearer to the palm than the top did.
-                    pose = (point if now.body(body).grips else add(point, scale(back, 0.08 * opening)), turn)
-                    yield Goal(pose, back, 0.6 * opening, opening=gap)
-                    level = (back[0], back[1], 0.0)
-                    yield Goal(pose, scale(level, 1 / norm(level)), opening, opening=gap)
+    if _caught(now, body):
+        yield Goal(now.target, opening=now.gap, via=[now.target])
+    styles = [(pitch, narrow, 0.0) for pitch in PITCHES for narrow in (False, True)]
+    styles += [(pitch, False, side * skew) for skew in SKEWS for pitch in (0.0, 0.3, 0.6) for side in (1, -1)]
+    for (pitch, narrow, skew), (point, widths) in itertools.product(styles, holds):
+        turns = [(turn, width) for across, width in widths for turn in _turns(across, pitch, skew)]
+        for turn, width in sorted(turns, key=lambda each: norm(turn_between(now.target[1], each[0]))):
+            gap = width + 1.5 * SPARE_SHARE * opening if narrow else None
+            if (gap and gap >= opening) or (skew and width * (math.cos(skew) + abs(math.sin(skew))) > 0.8 * opening):
+                continue
+            if not pitch:
+                yield Goal((point, turn), throat=0.3 * opening * narrow, opening=gap)
+                continue
+            back = rotate(turn, (0.0, 0.0, -1.0))
+            # A corner now comes nearer to the palm than the top did.
+            pose = (point if now.body(body).grips else add(point, scale(back, 0.08 * opening)), turn)
+            yield Goal(pose, back, 0.6 * opening, opening=gap)
+            yield Goal(pose, scale((back[0], back[1], 0.0), 1 / math.hypot(*back[:2])), opening, opening=gap)
+
+
+def _caught(now: Situation, body: int) -> bool:
+    inside = _outside(Shape("box", scale(now.half_extents(body), 2.0), *now.poses[body]), now.tool[0]) < 0.005
+    crooked = max(abs(rotate(now.poses[body][1], axis)[2]) for axis in AXES) < 0.98
+    return inside and now.gap > 0.004 and (crooked or now.gap < 0.8 * now.scene.controller.opening)
 
 
 def graspable(shapes: tuple[Shape, ...], half_extents: list[float], opening: float) -> bool:
@@ -59,16 +70,16 @@ def graspable(shapes: tuple[Shape, ...], half_extents: list[float], opening: flo
     return min(widths) < (1 - SPARE_SHARE) * opening
 
 
-def _turns(across: Vector, pitch: float) -> list[Quaternion]:
+def _turns(across: Vector, pitch: float, skew: float) -> list[Quaternion]:
     yaws = math.atan2(-across[0], across[1]), math.atan2(across[0], -across[1])
-    turns = [multiply(from_yaw(yaw), TOOL_DOWN) for yaw in yaws]
+    turns = [multiply(from_yaw(yaw + skew), TOOL_DOWN) for yaw in yaws]
     return [multiply(turn, from_rotvec((0.0, lean, 0.0))) for turn in turns for lean in sorted({pitch, -pitch})]
 
 
 def _holds(now: Situation, body: int) -> Iterator[tuple[Vector, list[tuple[Vector, float]]]]:
     """Points for the tool, each with the level directions across which the object fits there, and its widths.
 
-    They are the object's own grips, or else its middle and its ends, or else the middle of each of its shapes.
+    They are the object's own grips, and then its middle and its ends, or else the middle of each of its shapes.
     """
     thing, pose, half = now.body(body), now.poses[body], now.half_extents(body)
     opening = now.scene.controller.opening
@@ -89,9 +100,10 @@ def _holds(now: Situation, body: int) -> Iterator[tuple[Vector, list[tuple[Vecto
         grips = sorted(thing.grips, key=lambda grip: -sum(math.dist(transform(pose, grip), base) for base in others))
         for grip in grips:
             yield transform(pose, grip), of_shape(min(thing.shapes, key=lambda shape: _outside(shape, grip)))
-        return
     if all(shape.kind == "mesh" for shape in thing.shapes):
         yield from mesh_holds(thing.shapes, pose, (1 - SPARE_SHARE) * opening, depth)
+    if thing.kind != "movable" and thing.grips:
+        return
     x, y, z = pose[0]
     point = (x, y, max(z, z + now.half_height(body) - depth))
     single = len(thing.shapes) == 1 and thing.shapes[0].kind != "mesh"
@@ -108,6 +120,6 @@ def _holds(now: Situation, body: int) -> Iterator[tuple[Vector, list[tuple[Vecto
 
 
 def _outside(shape: Shape, point: Vector) -> float:
-    """By how much a point of the body is outside the shape's box."""
+    """By how much a point is outside the shape's box."""
     local = transform(invert((shape.position, shape.rotation)), point)
     return max(abs(value) - size / 2 for value, size in zip(local, shape.size, strict=True))

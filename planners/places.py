@@ -22,6 +22,7 @@ from demoforge.sim.poses import (
     to_matrix,
     transform,
 )
+from demoforge.sim.predicates import LIFT_HEIGHT
 from demoforge.sim.scene import Scene
 from demoforge.sim.task import Fact, Quaternion, Vector
 
@@ -118,6 +119,12 @@ def _closely(now: Situation, body: int, seated: Pose, throat: float, clearance: 
         return compose(seated, invert(then.grip(body)))
 
     return Goal(aim(now), throat=throat, clearance=clearance, follow=aim)
+
+
+def level_in_the_air(now: Situation, body: int) -> Iterator[Goal]:
+    """Straight above where it is. Each arm that holds it finds the same pose for it."""
+    x, y, _ = now.poses[body][0]
+    return map(Goal, _placements(now, body, (x, y, LIFT_HEIGHT + 0.03), (0.0,)))
 
 
 def meeting_point(scene: Scene) -> Vector:

@@ -182,6 +182,9 @@ class Router:
         path, distances = rehearse(scene.chain, scene.controller, now.arm, trial, now.joints, gap)
         if not len(path):
             return "never arrives"
+        if goal.pose == now.target and goal.via:  # Only the fingers move, so whatever touches may go on touching.
+            move["step_limit"] = round(1 / scene.controller.period)
+            return "free"
         path = clearance.among_arms(path)
         free = clearance.space(goal).valid(path)
         if clearance.carried is not None:

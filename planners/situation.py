@@ -12,6 +12,7 @@ from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.poses import Pose, compose, invert, rotate, scale
 from demoforge.sim.predicates import half_height
 from demoforge.sim.scene import Scene
+from demoforge.sim.state import finger_sum
 from demoforge.sim.task import Body, Vector
 
 AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
@@ -36,11 +37,11 @@ class Situation(NamedTuple):
     random: np.random.Generator
 
     def body(self, index: int) -> Body:
-        return self.scene.setup.task.objects[index]
+        return self.scene.factors.bodies(self.scene.factors.key(self.state))[index]
 
     def half_extents(self, body: int) -> list[float]:
-        extents: list[float] = self.scene.geometry.half_extents[body].tolist()
-        return extents
+        extents, column = self.scene.geometry.half_extents[body], self.scene.geometry.size[body]
+        return list((extents if column < 0 else extents * self.state[column]).tolist())
 
     def half_height(self, body: int, pose: Pose | None = None) -> float:
         return half_height(self.half_extents(body), pose or self.poses[body])
@@ -56,6 +57,11 @@ class Situation(NamedTuple):
         """The motion, in the base frame, of a jointed body and all on it when its joint goes to `position`."""
         moved = compose(self.poses[body], displacement(screw_of(self.body(body)), position - self.joint(body)))
         return compose(moved, invert(self.poses[body]))
+
+    @property
+    def gap(self) -> float:
+        """Between the fingers."""
+        return float(finger_sum(self.scene.layout, self.state, self.scene.layout.finger_pos, self.arm))
 
     @property
     def leans(self) -> bool:

@@ -12,7 +12,7 @@ from demoforge.planners.grasps import grasps
 from demoforge.planners.situation import Goal, Situation
 from demoforge.planners.steering import CARRY, FOLLOW, GRASP, MOST_WAYPOINTS, RELEASE
 from demoforge.sim.kinematics import approach, tool_pose
-from demoforge.sim.poses import TOOL_DOWN, Pose, add, compose, rotate
+from demoforge.sim.poses import TOOL_DOWN, Pose, add, compose, from_yaw, rotate, scale
 from demoforge.sim.predicates import LIFT_HEIGHT
 
 
@@ -66,11 +66,14 @@ def reaches(now: Situation, marker: int) -> Iterator[Goal]:
 
 
 def retreats(now: Situation) -> Iterator[Goal]:
-    """Back along the fingers, or else straight up, or else toward the base."""
-    x, y, _ = now.toward_base(now.target[0])
-    back = rotate(now.target[1], (0.0, 0.0, -0.09))
-    for away in (back, (0.0, 0.0, 0.09), (0.0, 0.0, 0.05), (0.07 * x, 0.07 * y, 0.04)):
-        yield Goal((add(now.target[0], away), now.target[1]))
+    """Back along the fingers, or else up, or else up and to a side; opening the fingers, or else leaving them."""
+    ways = [rotate(now.target[1], (0.0, 0.0, -0.09)), (0.0, 0.0, 0.09), (0.0, 0.0, 0.05)]
+    aside = add(scale(now.toward_base(now.target[0]), 0.06), (0.0, 0.0, 0.05))
+    ways += [rotate(from_yaw(quarter * math.pi / 2), aside) for quarter in (0, 1, -1, 2)]
+    for away in ways:
+        for opening in (None, now.gap):
+            yield Goal((add(now.target[0], away), now.target[1]), opening=opening)
+    yield _within_reach(now, (add(now.target[0], ways[2]), now.target[1]))
 
 
 def in_place(now: Situation, body: int) -> Iterator[Goal]:
@@ -89,7 +92,7 @@ SKILLS = {
     "pick": Skill(grasps, GRASP, "pick up {0}", anchor=0),
     "grasp": Skill(grasps, GRASP, "take hold of {0}", anchor=0),
     "lift": Skill(lifts, CARRY, "lift {0}"),
-    "lift-together": Skill(lifts, CARRY, "lift {0} with both arms", guided=True),
+    "lift-together": Skill(places.level_in_the_air, CARRY, "lift {0} with both arms", guided=True),
     "place-on": Skill(places.on, RELEASE, "put {0} on {1}", anchor=1),
     "place-in": Skill(places.inside, RELEASE, "put {0} in {1}", anchor=1),
     "place-at": Skill(places.at, RELEASE, "put {0} at {1}"),

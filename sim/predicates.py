@@ -11,7 +11,19 @@ import numpy as np
 
 from demoforge.sim.jit import kernel, shared
 from demoforge.sim.kinematics import Chain, tool_pose
-from demoforge.sim.poses import Pose, invert, norm, read_pose, read_vector, rotate, scale, subtract, transform, write
+from demoforge.sim.poses import (
+    Numbers,
+    Pose,
+    invert,
+    norm,
+    read_pose,
+    read_vector,
+    rotate,
+    scale,
+    subtract,
+    transform,
+    write,
+)
 from demoforge.sim.state import Layout, arm_part, finger_sum, object_pose
 from demoforge.sim.task import Vector
 
@@ -84,7 +96,7 @@ class Moment(NamedTuple):
 
 
 @shared
-def half_height(half_extents: np.ndarray, pose: Pose) -> float:
+def half_height(half_extents: Numbers, pose: Pose) -> float:
     """From the centre of a turned box to its lowest point."""
     up = rotate(invert(pose)[1], (0.0, 0.0, 1.0))
     return abs(up[0]) * half_extents[0] + abs(up[1]) * half_extents[1] + abs(up[2]) * half_extents[2]

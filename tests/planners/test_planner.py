@@ -63,7 +63,7 @@ def test_takes_over_after_clumsy_driving(task):
         for _ in range(5):
             env.step(shove)
     episodes, _ = plan(setup, range(48), start_state=env.states.__getitem__)
-    assert sum(each.success for each in episodes) >= 44, [each.failure for each in episodes if not each.success]
+    assert all(each.success for each in episodes), [each.failure for each in episodes if not each.success]
 
 
 def test_unstacks_cubes_that_are_the_wrong_way_round():
@@ -111,7 +111,7 @@ def test_says_why_it_gives_up():
         (box("big", 0.04, spot(0.95, 0.7)), "pick up big"),
     ):
         (episode,), _ = plan(make_setup(Task((big, cube), (on(big, cube),))), [0])
-        assert not episode.success and episode.failure == f"found no free way to {reason}"
+        assert not episode.success and episode.failure.startswith(f"found no free way to {reason}")
 
 
 def test_the_audit_notices_a_stray_contact():
