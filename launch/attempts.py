@@ -1,5 +1,6 @@
 """The work of `generate` and `eval`: one attempt for each seed of a range, wherever it runs."""
 
+import dataclasses
 import functools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from demoforge.sim.setup import Setup
 
 if TYPE_CHECKING:
     from demoforge.episodes.actor import Actor
+    from demoforge.planners.multiply import Sources
     from demoforge.sim.env import Env
 
 BATCH = 128
@@ -27,10 +29,16 @@ class Attempt(NamedTuple):
 
 
 class Job:
-    """`actor` is "planner" or a checkpoint's path. The checkpoint travels with the job, so nodes need share no disk."""
+    """`actor` is "planner" or a checkpoint's path. The checkpoint travels with the job, so nodes need share no disk.
 
-    def __init__(self, setup: Setup, actor: str, max_steps: int, batch: int = BATCH) -> None:
-        self.setup, self.actor, self.max_steps, self.batch = setup, actor, max_steps, batch
+    So do `sources`, with which the planner retraces those demos in place of its own skills.
+    """
+
+    def __init__(
+        self, setup: Setup, actor: str, max_steps: int, batch: int = BATCH, sources: "Sources | None" = None
+    ) -> None:
+        self.setup, self.actor, self.max_steps, self.batch, self.sources = setup, actor, max_steps, batch, sources
+        self.source = "multiplied" if sources else "planner" if actor == "planner" else "policy"
         self._checkpoint = None if actor == "planner" else Path(actor).read_bytes()
 
     def __call__(self, seeds: range) -> list[Attempt]:
@@ -41,6 +49,7 @@ class Job:
         for episode in sorted(rollout(env, actor, seeds, self.max_steps), key=lambda episode: episode.seed):
             contacts = episode.extras.pop("contacts", None)
             touched = set() if contacts is None else unintended_contacts(episode, env.contact_pairs, contacts)
+            episode = dataclasses.replace(episode, source=self.source)
             attempts.append(Attempt(episode, grasped_first_try(episode), touched))
         return attempts
 
@@ -54,6 +63,10 @@ class Job:
         from demoforge.sim.env import Env
 
         env, path = Env(self.setup, self.batch, sense_contacts=self._checkpoint is None), Path(self.actor)
+        if self.sources:
+            from demoforge.planners.multiply import Multiplier
+
+            return env, Multiplier(self.setup, self.sources.demos, self.batch)
         if self._checkpoint is None or (path.is_file() and path.read_bytes() == self._checkpoint):
             return env, make_actor(self.actor, self.setup, self.batch)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -14,12 +14,14 @@ import tyro
 
 from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import Count, Output, Report, check_range, progress
+from demoforge.launch.physics import RandomWords
 from demoforge.launch.workers import Parallel
 from demoforge.sim.errors import DemoforgeError
-from demoforge.sim.setup import ActionMode, Engine, Reward, make_setup
+from demoforge.sim.setup import ActionMode, Engine, Reward, Setup, make_setup
 
 if TYPE_CHECKING:
     from demoforge.launch.attempts import Attempt, Job
+    from demoforge.planners.multiply import Sources
 
 PLANNER_SECONDS = 30
 """Simulated time for each movable or jointed object, after which an attempt of the planner counts as failed."""
@@ -29,7 +31,7 @@ HOPELESS = 500
 
 @dataclass(frozen=True)
 class Generate(CameraOptions, Parallel):
-    """Collect demonstrations with the planner, or with a policy. Run it again to resume or to add more."""
+    """Collect demonstrations with the planner, a policy or a few of your own. Run it again to resume or add more."""
 
     task: Annotated[str, tyro.conf.Positional]
     """`demoforge tasks` lists them."""
@@ -39,12 +41,15 @@ class Generate(CameraOptions, Parallel):
     """How many successes from this source the file should hold in the end."""
     policy: Path | None = None
     """Let this policy act instead of the planner."""
+    demos: Annotated[Path | None, tyro.conf.arg(name="from", metavar="DEMOS")] = None
+    """Multiply the demos of this file: their own motions, moved to new layouts."""
     keep_failures: bool = False
     """Store failed attempts too, as for offline RL."""
     goal: str | None = None
     """For blocks: the towers to build, such as "(on a b) (on b c)"."""
     robot: str = "panda"
     engine: Engine = "mujoco"
+    random_physics: RandomWords = ()
     action_mode: ActionMode = "delta"
     """Tool steps, absolute tool poses, or joint targets."""
     control_hz: float = 20.0
@@ -59,7 +64,7 @@ class Generate(CameraOptions, Parallel):
 
         check_range("-n", self.episodes, 1, 10_000_000)
         job, seeds, began = self._job(), episode_seeds("demos", self.seed), time.perf_counter()
-        source, tally = "policy" if self.policy else "planner", Tally()
+        source, tally = job.source, Tally()
         with EpisodeWriter(self.output, job.setup) as writer, progress("Generating", self.episodes) as show:
             before = sum(each.success and each.source == source for each in writer.summaries())
             if (used := writer.highest_seed(seeds)) is not None:
@@ -72,7 +77,11 @@ class Generate(CameraOptions, Parallel):
                         writer.add(episodes)
                         show(saved := saved + sum(episode.success for episode in episodes))
                     tally.add(batch)
-        return tally.report(self.output, before, time.perf_counter() - began, planned=not self.policy)
+        report = tally.report(self.output, before, time.perf_counter() - began, planned=not self.policy)
+        if sources := job.sources:
+            counts = {"sources": len(sources.demos), "centred": sources.centred, "left_out": sources.left_out}
+            return Report(report.values | counts, f"{sources.words}\n{report.text}")
+        return report
 
     @contextlib.contextmanager
     def _pools(self, job: "Job", wanted: int) -> Iterator[tuple[Callable, Callable]]:
@@ -92,13 +101,24 @@ class Generate(CameraOptions, Parallel):
         options = {"engine": self.engine, "action_mode": self.action_mode, "control_hz": self.control_hz}
         options |= {"goal": self.goal, "reward": self.reward}  # type: ignore[dict-item]
         setup = make_setup(self.task, self.robot, **options)  # type: ignore[arg-type]
-        setup = setup.with_cameras(self.chosen_cameras())
+        setup = setup.with_cameras(self.chosen_cameras()).with_physics(self.engine, self.random_physics)
+        if self.policy and self.demos:
+            raise DemoforgeError("--from and --policy are two ways to make demos. Give one of them.")
         if self.policy:
             from demoforge.policies import load_policy
 
             return Job(setup, str(self.policy.absolute()), load_policy(self.policy).time_limit)
         objects = max(sum(body.kind == "movable" or bool(body.joint) for body in setup.task.objects), 1)
-        return Job(setup, "planner", round(PLANNER_SECONDS * objects * setup.control_hz))
+        return Job(setup, "planner", round(PLANNER_SECONDS * objects * setup.control_hz), sources=self._sources(setup))
+
+    def _sources(self, setup: Setup) -> "Sources | None":
+        if self.demos is None:
+            return None
+        from demoforge.planners.multiply import read_sources
+
+        if self.demos.exists() and self.output.exists() and self.demos.samefile(self.output):
+            raise DemoforgeError(f"{self.output} cannot be both the source and the output. Give -o another name.")
+        return read_sources(self.demos, setup)
 
 
 class Tally:

@@ -15,7 +15,7 @@ from demoforge.launch.command import Command, Report
 from demoforge.sim.errors import DemoforgeError, unknown
 
 LARGEST_FILE = 1_000_000
-SHORT_NAMES = {"n": "episodes", "o": "output"}
+SHORT_NAMES = {"n": "episodes", "o": "output", "from": "demos"}
 
 
 @dataclass(frozen=True)

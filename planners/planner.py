@@ -32,8 +32,11 @@ class Planner(Actor):
     def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
         self._moves[slots], self._steps[slots], self._following[slots] = NO_MOVE, 0, False
         for slot, seed in zip(np.asarray(slots).tolist(), seeds, strict=True):
-            self._attempts[slot] = Attempt(self.scene, self._tasks, self._moves[slot], seed)
+            self._attempts[slot] = self._new_attempt(self._moves[slot], seed)
             self._failures.pop(slot, None)
+
+    def _new_attempt(self, moves: np.ndarray, seed: int) -> Attempt:
+        return Attempt(self.scene, self._tasks, moves, seed)
 
     def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:
         scene = self.scene
