@@ -21,7 +21,7 @@ from demoforge.sim.scene import FLOOR_HEIGHT
 
 STILL, MOVING, FLOOR = 1, 2, 4
 """Collision groups. Two links collide if the group of either is in the other's mask."""
-SLOP = 1e-4
+SLOP = 2.5e-4
 """Metres by which bodies rest inside one another. Bullet finds no contact between boxes that merely touch."""
 
 

@@ -16,6 +16,8 @@ from demoforge.sim.scene import Scene
 State = list[float]
 FINGER_MASS = 0.003
 """The least mass of a finger, in kg for each N of grip. The solver needs too many iterations to stop a lighter one."""
+DIRECT_SHARE = 0.45
+"""Of a finger's force. Under a half, so that its motor can still brake it."""
 PAD_SPIN, PAD_ROLL = 0.06, 0.03
 """Torsional and rolling friction of a fingertip, as shares of the gripper's opening. Bullet's solver puts nearly the
 whole grip on one corner of a pad, about which the object would otherwise turn."""
@@ -68,6 +70,8 @@ class Arm(Joints):
         self._rotors, self._wheels, self._zeros = add_rotors(bullet, inertias), range(len(names)), [[0.0]] * len(names)
         self._gears = [self._gear(tree.joints[name], self._rotors, wheel, 0.0) for wheel, name in enumerate(names)]
         self._fingers = [tree.joints[name] for name in fingers]
+        self._is_finger = [link in self._fingers for link in self.links]
+        self._finger_speed = min(joint.speed for joint in scene.finger_joints)
         self._finger_columns = [columns[name] for name in fingers]
         self._grip_force = self._efforts[self.links.index(self._fingers[0])]
         pad = {"spinningFriction": PAD_SPIN * robot.opening, "rollingFriction": PAD_ROLL * robot.opening}
@@ -102,19 +106,24 @@ class Arm(Joints):
             error = state[target] + left * (before[target] - state[target]) - state[position]
             speeds.append([state[velocity] + gain * (error - coast * state[velocity])])
         bullet.resetJointStatesMultiDof(self._rotors, self._wheels, self._zeros, speeds)
-        bullet.setJointMotorControlArray(self.body, self.links, bullet.TORQUE_CONTROL, forces=self._support)
+        push = self._grip(state, state[self._gap] + left * (before[self._gap] - state[self._gap]))
+        forces = [force + push * finger for force, finger in zip(self._support, self._is_finger, strict=True)]
+        bullet.setJointMotorControlArray(self.body, self.links, bullet.TORQUE_CONTROL, forces=forces)
+
+    def _grip(self, state: State, gap: float) -> float:
+        """Set the fingers' motors to the servo's force and speed, but for the force returned, which is to act directly.
+
+        A motor builds up its force over the solver's iterations, so this leaves more of them to the contacts.
+        """
         count, coast = len(self._fingers), FINGER_LAG + self._timestep
-        gap = state[self._gap] + left * (before[self._gap] - state[self._gap])
         error = (gap - sum(state[position] for position, _ in self._finger_columns)) / count
+        push = DIRECT_SHARE * clamp(self._grip_stiffness * error, -self._grip_force, self._grip_force)
         stretch = abs(error) + coast * abs(state[self._finger_columns[0][1]])
-        force = min(self._grip_stiffness * stretch, self._grip_force)
-        bullet.setJointMotorControlArray(
-            self.body,
-            self._fingers,
-            bullet.VELOCITY_CONTROL,
-            targetVelocities=[error / coast] * count,
-            forces=[force] * count,
-        )
+        force = min(self._grip_stiffness * stretch, self._grip_force) - abs(push)
+        speed = clamp(error / coast, -self._finger_speed, self._finger_speed)
+        motors = {"targetVelocities": [speed] * count, "forces": [force] * count}
+        self.bullet.setJointMotorControlArray(self.body, self._fingers, self.bullet.VELOCITY_CONTROL, **motors)
+        return push
 
 
 class Fixture(Joints):

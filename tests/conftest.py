@@ -20,6 +20,12 @@ def require():
     return check
 
 
+@pytest.fixture(params=["mujoco", "pybullet"])
+def engine(request):
+    pytest.importorskip(request.param)
+    return request.param
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process, and return what it prints with --json."""

@@ -24,8 +24,8 @@ def demo():
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_any_step_restores_exactly_in_a_batch_of_any_size(task):
-    env, alone = Env(make_setup(task), 5), Env(make_setup(task))
+def test_any_step_restores_exactly_in_a_batch_of_any_size(task, engine):
+    env, alone = Env(make_setup(task, engine=engine), 5), Env(make_setup(task, engine=engine))
     env.reset(range(5))
     actions, history = wander(env, 60), [env.states.copy()]
     for action in actions:
