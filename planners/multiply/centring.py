@@ -5,8 +5,8 @@ A person's peg is pushed askew by the rim, and gets in by force or by luck. Retr
 
 import math
 
-from demoforge.planners.multiply.paths import SPACING
-from demoforge.planners.multiply.segments import LEAD_IN, SNUG_NECK, Errand, Segment
+from demoforge.planners.multiply.paths import evenly
+from demoforge.planners.multiply.segments import LEAD_IN, Errand, Segment
 from demoforge.sim.poses import Pose, clamp, from_rotvec, from_yaw, multiply, norm, rotate, scale, turn_between
 from demoforge.sim.task import Quaternion
 
@@ -21,15 +21,14 @@ def centred(demo: list[Errand]) -> list[Errand]:
 
 
 def _centred(segment: Segment) -> Segment:
-    leeway, upright = segment.leeway or [], _upright(segment.path[-1][1])
-    rim = sum(room > SNUG_NECK for room in leeway)
+    upright = _upright(segment.path[-1][1])
 
     def eased(index: int, pose: Pose) -> Pose:
-        (x, y, z), share = pose[0], clamp(1 - (rim - index) * SPACING / LEAD_IN, 0.0, 1.0)
+        (x, y, z), share = pose[0], clamp(1 - (segment.to_go(index) - segment.fit) / LEAD_IN, 0.0, 1.0)
         turn = from_rotvec(scale(turn_between(pose[1], upright), share))
         return ((1 - share) * x, (1 - share) * y, z), multiply(turn, pose[1])
 
-    return segment._replace(path=[eased(index, pose) for index, pose in enumerate(segment.path)])
+    return segment._replace(path=evenly([eased(index, pose) for index, pose in enumerate(segment.path)]))
 
 
 def _upright(rotation: Quaternion) -> Quaternion:

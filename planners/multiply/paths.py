@@ -28,7 +28,7 @@ def outward(poses: Sequence[Pose], reach: float) -> list[Pose]:
             kept, furthest = [*kept, pose], distance
         if furthest > reach:
             break
-    return [pose for pose in _evenly(kept) if separation(poses[0], pose) <= reach]
+    return [pose for pose in evenly(kept) if separation(poses[0], pose) <= reach]
 
 
 def inward(poses: Sequence[Pose], reach: float) -> list[Pose]:
@@ -36,7 +36,7 @@ def inward(poses: Sequence[Pose], reach: float) -> list[Pose]:
     return outward(poses[::-1], reach)[::-1]
 
 
-def _evenly(poses: list[Pose]) -> list[Pose]:
+def evenly(poses: list[Pose]) -> list[Pose]:
     rows = np.array([(*position, *rotation) for position, rotation in poses])
     rows[1:, 3:] *= np.cumprod(np.where((rows[1:, 3:] * rows[:-1, 3:]).sum(axis=1) < 0, -1, 1))[:, None]
     along = np.cumsum([0.0, *(separation(a, b, LEVER) for a, b in itertools.pairwise(poses))])

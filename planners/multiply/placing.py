@@ -9,7 +9,7 @@ import numpy as np
 from demoforge.planners.foresight import touched
 from demoforge.planners.motion import solve_ik
 from demoforge.planners.multiply.paths import LEVER, SPACING, separation
-from demoforge.planners.multiply.segments import Segment, alike
+from demoforge.planners.multiply.segments import SAME_WAY_UP, Segment, alike
 from demoforge.planners.routes import TOUCH_DOWN, Clearance
 from demoforge.planners.situation import Goal, Situation
 from demoforge.sim.kinematics import Chain, approach, tool_pose
@@ -33,6 +33,7 @@ class Placed(NamedTuple):
     """The anchor's pose, turned by one of its symmetries."""
     turn: Pose
     """A symmetry of what moves along the path: the held object, or the gripper."""
+    latest_entry: int
 
     def tool(self, now: Situation, index: int) -> Pose:
         """Where the tool must be at one of the path's poses, given how it holds the object at this moment."""
@@ -42,11 +43,11 @@ class Placed(NamedTuple):
 
     def cost(self, now: Situation) -> float:
         """The way to it, in metres. It depends on the layout alone, so that like layouts get like demos."""
-        return separation(now.target, self.tool(now, self.segment.latest_entry), LEVER)
+        return separation(now.target, self.tool(now, self.latest_entry), LEVER)
 
     def entry(self, now: Situation) -> int:
         """The earliest pose at which the path can be entered without a detour."""
-        indices = range(self.segment.latest_entry, -1, -CHECKED)
+        indices = range(self.latest_entry, -1, -CHECKED)
         ways = {index: math.dist(now.target[0], self.tool(now, index)[0]) - index * SPACING for index in indices}
         return min(index for index, way in ways.items() if way <= ways[indices[0]] + DETOUR)
 
@@ -66,7 +67,7 @@ class Placed(NamedTuple):
         held, goal = now.held[0], Goal(tools[-1], opening=segment.opening)
         carried = held is not None and scene.geometry.movable[held]
         clearance = Clearance(now, [body for body in known if not (carried and body == held)])
-        path, key = np.array(joints[1:]), tools[0 if segment.leeway is None else -1]
+        path, key = np.array(joints[1:]), tools[-1 if segment.arrives else 0]
         free = clearance.space(goal, at_ends=True).valid(path)
         if carried and (aloft := [math.dist(tool[0], key[0]) > TOUCH_DOWN for tool in tools]).count(True):
             free[aloft] = clearance.space(goal).valid(path[aloft])
@@ -81,7 +82,7 @@ class Placed(NamedTuple):
         tool = self.tool(now, -1)
         then = now._replace(tool=tool, target=tool, joints=joints, held=(self.segment.anchor,))
         return all(
-            any(each.posture(then, segment.latest_entry) is not None for each in placements(then, segment))
+            any(each.posture(then, each.latest_entry) is not None for each in placements(then, segment))
             for segment in later
             if segment.grip is not None
         )
@@ -97,7 +98,7 @@ def joints_for(chain: Chain, pose: Pose, start: np.ndarray) -> np.ndarray | None
 def placements(now: Situation, segment: Segment) -> Iterator[Placed]:
     """Those that keep it the right way up, and that hold an object as the source did."""
     anchor, held = IDENTITY if segment.anchor is None else now.poses[segment.anchor], now.held[0]
-    turns = [IDENTITY[1], HALF_TURN]
+    turns, entry = [IDENTITY[1], HALF_TURN], segment.latest_entry()
     if segment.grip is not None and held is not None:
         grip, theirs = now.grip(held)[1], [multiply(turn, segment.grip) for turn in turns]
         misfits = {
@@ -106,5 +107,5 @@ def placements(now: Situation, segment: Segment) -> Iterator[Placed]:
         }
         turns = [turn for turn, misfit in misfits.items() if misfit < min(misfits.values()) + SAME_GRIP]
     for symmetry in alike(now.scene, segment.anchor):
-        if rotate(rotation := multiply(anchor[1], symmetry), segment.up)[2] > 0.9:
-            yield from (Placed(segment, (anchor[0], rotation), (IDENTITY[0], turn)) for turn in turns)
+        if rotate(rotation := multiply(anchor[1], symmetry), segment.up)[2] > SAME_WAY_UP:
+            yield from (Placed(segment, (anchor[0], rotation), (IDENTITY[0], turn), entry) for turn in turns)

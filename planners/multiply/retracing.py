@@ -71,7 +71,7 @@ class Retracing(Attempt):
             if not (errand := (yield from self._arrive(errands))):
                 return
             for index, segment in enumerate(errand[1:], 1):
-                if segment.leeway is None:
+                if not segment.arrives:
                     yield from self._depart(segment)
                 elif not (yield from self._arrive([errand[index:]])):
                     return
@@ -93,7 +93,7 @@ class Retracing(Attempt):
                     offered.append((goal := _way_in(now, placed, entry), placed, entry, errand))
                     yield goal
 
-        move, swings = self._noisy_move(now, CARRY), now.held[0] is not None and now.body(now.held[0]).kind != "movable"
+        move, swings = self._noisy_move(now, CARRY), errands[0][0].swings
         goal = next(goals(), None) if swings else Router(now, move).route(goals())
         if goal is None:
             self.failure = f"found no free way to {self._words(errands[0][0].action)}"
@@ -158,14 +158,13 @@ class Tracer:
         """The goal for which the steering takes the next step along the path, and closes on it. None at its end."""
         segment, controller, index = self._placed.segment, now.scene.controller, int(self._along)
         left = len(segment.path) - 1 - index
-        if left * SPACING <= (ARRIVED if segment.leeway else 0.0):
+        if left * SPACING <= (ARRIVED if segment.arrives else 0.0):
             return None
-        here, speed = self._placed.tool(now, index), SPEED
-        if segment.leeway:
-            roomy = clamp((segment.leeway[index] - SNUG_NECK) / (2 * NECK), 0.0, 1.0)
-            self._move["wobble"][self._move["steps"] % WOBBLES] *= roomy
-            speed = SNUG_SPEED + (SPEED - SNUG_SPEED) * roomy
-            speed *= clamp(2.0 - 2.0 * separation(now.target, here) / segment.leeway[index], 0.0, 1.0)
+        here, leeway = self._placed.tool(now, index), segment.leeway(index)
+        roomy = clamp((leeway - SNUG_NECK) / (2 * NECK), 0.0, 1.0)
+        self._move["wobble"][self._move["steps"] % WOBBLES] *= roomy
+        on_path = clamp(2.0 - 2.0 * separation(now.target, here) / leeway, 0.0, 1.0)
+        speed = on_path * (SNUG_SPEED + (SPEED - SNUG_SPEED) * roomy)
         self._along += min(speed * controller.step_metres / SPACING, left)
         ahead = self._placed.tool(now, int(self._along))
         stretch = 1 / (1 - math.exp(-CLOSING_RATE * controller.period))
