@@ -37,14 +37,16 @@ def mesh_holds(
     crossings = -(np.einsum("pk,hfk->phf", points @ turn, planes[..., :3]) + planes[..., 3])[:, None] / rates
     exits = np.stack([np.where(side * rates > 0, side * crossings, np.inf) for side in (1, -1)])
     ends = exits.min(axis=-1)
-    between = (ends.sum(axis=0) > 0) & (ends > -widest / 2).all(axis=0)
-    outermost = np.where(between, ends, -1.0)
+    crossed = ends.sum(axis=0) > 0
+    outermost = np.where(crossed & (ends > -widest / 2).all(axis=0), ends, -1.0)
+    surface = outermost.max(axis=-1, keepdims=True)
+    no_room = (crossed & (ends > surface) & (-ends[::-1] < surface + widest / 4)).any(axis=(0, -1))
     facing = np.take_along_axis(np.abs(rates)[None], exits.argmin(axis=-1)[..., None], -1)[..., 0]
     facing = np.take_along_axis(facing, outermost.argmax(axis=-1)[..., None], -1)[..., 0]
     (ahead, behind), slants = outermost.max(axis=-1), np.arccos(np.minimum(facing.min(axis=0), 1.0))
     middles, widths = points[:, None] + ways * (ahead - behind)[..., None] / 2, ahead + behind
     costs = np.linalg.norm((middles - balance)[..., :2], axis=-1) + SLANT_COST * slants
-    good = np.argwhere((widths > 0) & (widths < widest) & (slants < MOST_SLANT))
+    good = np.argwhere((widths > 0) & (widths < widest) & (slants < MOST_SLANT) & ~no_room)
     for point, way in sorted(good.tolist(), key=lambda index: costs[*index])[:MOST_HOLDS]:
         middle = tuple((middles[point, way] + pose[0]).tolist())
         yield middle, [(tuple(ways[way].tolist()), float(widths[point, way]))]

@@ -6,7 +6,8 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from demoforge.sim.cameras.spec import Cameras, View
+from demoforge.sim.cameras.spec import VIEWS, Cameras, View
+from demoforge.sim.poses import scale
 from demoforge.sim.scene import Scene
 
 HEADROOM = 0.16
@@ -25,7 +26,13 @@ def framed(cameras: Cameras, scene: Scene) -> Cameras:
     low, high = np.min(bounds, axis=(0, 1)), np.max(bounds, axis=(0, 1))
     first, last = (*(low[:2] - CROP_MARGIN).round(2).tolist(), ABOVE_TABLE), (high + CROP_MARGIN).round(2).tolist()
     views = tuple(_fitted(view, low, high, cameras.size) if view.fit else view for view in cameras.views)
+    views = tuple(_sized(view, scene.setup.robot.task_scale) if view in VIEWS.values() else view for view in views)
     return replace(cameras, views=views, crop=cameras.crop or tuple(zip(first, last, strict=True)))
+
+
+def _sized(view: View, share: float) -> View:
+    """A bundled wrist camera sits closer to a smaller gripper."""
+    return replace(view, position=scale(view.position, share), look_at=scale(view.look_at, share))
 
 
 def _fitted(view: View, low: np.ndarray, high: np.ndarray, size: tuple[int, int]) -> View:

@@ -13,12 +13,15 @@ import numpy as np
 import pytest
 import trimesh
 
+from demoforge.episodes import rollout
 from demoforge.launch.cli import main
-from demoforge.sim import DemoforgeError, get_scene, make_setup
+from demoforge.planners import Planner
+from demoforge.planners.mesh_holds import mesh_holds
+from demoforge.sim import DemoforgeError, Env, get_scene, make_setup
 from demoforge.sim.custom.models import read_model
 from demoforge.sim.links import poses_at
 from demoforge.sim.meshes import outline
-from demoforge.sim.poses import transform
+from demoforge.sim.poses import IDENTITY, transform
 from demoforge.sim.robots import get_robot
 from demoforge.sim.tasks import get_task
 
@@ -196,3 +199,17 @@ def test_the_example_robot_makes_demos(tmp_path, monkeypatch, cli):
 
 def test_the_example_training_loop_learns():
     assert runpy.run_path(str(EXAMPLES / "03_own_training_loop.py"))["solved"].mean() > 0.9
+
+
+def test_an_object_too_wide_for_the_gripper_is_named(desk):
+    edit(desk / "corner.toml", "mesh = .*\nscale = .*", "box = [0.1, 0.1, 0.03]")
+    setup = make_setup(desk / "corner.toml")
+    (episode,) = rollout(Env(setup), Planner(setup), [0], 100)
+    assert "too wide for a gripper that opens 8 cm" in episode.failure
+
+
+def test_a_concave_mesh_is_pinched_across_a_leg(desk):
+    shapes = get_task(str(desk / "corner.toml")).objects[0].shapes
+    (x, y, _), ((way, width),) = next(mesh_holds(shapes, IDENTITY, widest=0.072, depth=0.025))
+    assert width == pytest.approx(0.03, abs=0.004)
+    assert np.dot((x, y), np.abs(way[:2])) == pytest.approx(-0.04, abs=0.003)
