@@ -97,7 +97,9 @@ def add_tree(bullet: Client, model: mujoco.MjModel, name: str, scale: float = 1.
         path = Path(folder, "tree.urdf")
         text = f'<robot name="tree">{"".join(_link(model, each, path.parent) for each in members)}</robot>'
         path.write_text(text.replace("><", ">\n<"))  # PyBullet breaks a long line anywhere.
-        body = bullet.loadURDF(str(path), *pose_of(root.pos, root.quat), 0, not free, flags, scale)
+        body = bullet.loadURDF(
+            str(path), *pose_of(root.pos, root.quat), useFixedBase=not free, flags=flags, globalScaling=scale
+        )
     links = {root.id: -1} | {int(bullet.getJointInfo(body, link)[12]): link for link in range(len(members) - 1)}
     joints = {model.joint(model.body_jntadr[each]).name: link for each, link in links.items() if _jointed(model, each)}
     bullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, maxJointVelocity=FASTEST)
@@ -112,9 +114,8 @@ def add_tree(bullet: Client, model: mujoco.MjModel, name: str, scale: float = 1.
     return Tree(body, {model.body(member).name: link for member, link in links.items()}, joints)
 
 
-def add_rotors(bullet: Client, inertias: list[float]) -> int:
-    """A body out of everything's way, with one free wheel of each inertia."""
-    count = len(inertias)
+def add_rotors(bullet: Client, count: int) -> int:
+    """A body out of everything's way, with that many free wheels."""
     origins, level = [(0, 0, 0)] * count, [(0, 0, 0, 1)] * count
     body: int = bullet.createMultiBody(
         basePosition=(0, 0, -100),
@@ -131,8 +132,6 @@ def add_rotors(bullet: Client, inertias: list[float]) -> int:
     )
     bullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, maxJointVelocity=FASTEST)
     bullet.setJointMotorControlArray(body, range(count), bullet.VELOCITY_CONTROL, forces=[0] * count)
-    for link, inertia in enumerate(inertias):
-        bullet.changeDynamics(body, link, localInertiaDiagonal=[inertia] * 3)
     for link in range(-1, count):
         bullet.setCollisionFilterGroupMask(body, link, 0, 0)
     return body

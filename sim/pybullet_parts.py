@@ -4,6 +4,8 @@ States are lists here, since PyBullet takes and gives Python's own numbers.
 """
 
 import itertools
+import math
+from typing import NamedTuple
 
 import mujoco
 
@@ -21,6 +23,18 @@ DIRECT_SHARE = 0.45
 PAD_SPIN, PAD_ROLL = 0.06, 0.03
 """Torsional and rolling friction of a fingertip, as shares of the gripper's opening. Bullet's solver puts nearly the
 whole grip on one corner of a pad, about which the object would otherwise turn."""
+
+
+class Servo(NamedTuple):
+    position: int
+    velocity: int
+    target: int
+    """These three are columns of the state."""
+    joint: int
+    """Its place among the tree's joints."""
+    stiffness: float
+    armature: float
+    effort: float
 
 
 class Joints:
@@ -47,7 +61,7 @@ class Arm(Joints):
     """The same servos as on MuJoCo.
 
     Bullet's own motors are rigid up to their limit, and its joints have no rotors. So each joint is geared to a wheel
-    whose inertia is the rotor's plus the terms that make the servo implicit, and the servo drives that wheel.
+    with its rotor's inertia, which the servo drives. Until that saturates, more inertia on the wheel makes it implicit.
     """
 
     def __init__(self, bullet: Client, model: mujoco.MjModel, scene: Scene, arm: int) -> None:
@@ -58,22 +72,26 @@ class Arm(Joints):
         for index, name in enumerate(fingers, arm * layout.fingers):
             columns[name] = (layout.finger_pos + index, layout.finger_vel + index)
         super().__init__(bullet, tree := add_tree(bullet, model, f"arm{arm}"), columns)
-        self._efforts = [float(model.jnt_actfrcrange[model.joint(name).id, 1]) for name in tree.joints]
-        self._order = [list(tree.joints).index(name) for name in names]
+        efforts = {name: float(model.jnt_actfrcrange[model.joint(name).id, 1]) for name in tree.joints}
         self._lag, self._grip_stiffness, self._gap = robot.lag, robot.grip_stiffness, layout.gripper_target + arm
-        implicit = self._timestep * (robot.lag + self._timestep)
-        inertias = [rotor + gain * implicit for rotor, gain in zip(robot.armature, robot.stiffness, strict=True)]
+        targets = range(layout.joint_target + arm * layout.joints, layout.gripper_target)
         self._servos = [
-            (*columns[name], layout.joint_target + arm * layout.joints + index, self._timestep * gain / inertia)
-            for index, (name, gain, inertia) in enumerate(zip(names, robot.stiffness, inertias, strict=True))
+            Servo(*columns[name], target, list(tree.joints).index(name), stiffness, armature, efforts[name])
+            for name, target, stiffness, armature in zip(names, targets, robot.stiffness, robot.armature, strict=False)
         ]
-        self._rotors, self._wheels, self._zeros = add_rotors(bullet, inertias), range(len(names)), [[0.0]] * len(names)
-        self._gears = [self._gear(tree.joints[name], self._rotors, wheel, 0.0) for wheel, name in enumerate(names)]
+        self._rotors, self._wheels, self._zeros = (
+            add_rotors(bullet, len(names)),
+            range(len(names)),
+            [[0.0]] * len(names),
+        )
+        self._inertias = [0.0] * len(names)
+        for wheel, name in enumerate(names):
+            self._gear(tree.joints[name], self._rotors, wheel, 0.0)
         self._fingers = [tree.joints[name] for name in fingers]
         self._is_finger = [link in self._fingers for link in self.links]
         self._finger_speed = min(joint.speed for joint in scene.finger_joints)
         self._finger_columns = [columns[name] for name in fingers]
-        self._grip_force = self._efforts[self.links.index(self._fingers[0])]
+        self._grip_force = efforts[fingers[0]]
         pad = {"spinningFriction": PAD_SPIN * robot.opening, "rollingFriction": PAD_ROLL * robot.opening}
         for finger in self._fingers:
             mass = max(bullet.getDynamicsInfo(self.body, finger)[0], FINGER_MASS * self._grip_force)
@@ -84,27 +102,33 @@ class Arm(Joints):
         for first, second in itertools.pairwise(self._fingers):
             self._gear(first, self.body, second, 0.2)
 
-    def _gear(self, link: int, body: int, other: int, correction: float) -> int:
+    def _gear(self, link: int, body: int, other: int, correction: float) -> None:
         bullet, origin = self.bullet, (0, 0, 0)
-        gear: int = bullet.createConstraint(self.body, link, body, other, bullet.JOINT_GEAR, (1, 0, 0), origin, origin)
-        bullet.changeConstraint(gear, gearRatio=-1, erp=correction, maxForce=1e4)
-        return gear
+        gear = bullet.createConstraint(self.body, link, body, other, bullet.JOINT_GEAR, (1, 0, 0), origin, origin)
+        bullet.changeConstraint(gear, gearRatio=-1, erp=correction, maxForce=1e6)
 
     def load(self, state: State) -> None:
-        """Gravity compensation counts against each joint's effort limit, and the servo gets the rest."""
         super().load(state)
-        rest, efforts = [0.0] * len(self.links), self._efforts
-        weights = self.bullet.calculateInverseDynamics(self.body, [state[at] for at, _ in self.columns], rest, rest)
-        self._support = [clamp(weight, -effort, effort) for weight, effort in zip(weights, efforts, strict=True)]
-        for gear, joint in zip(self._gears, self._order, strict=True):
-            self.bullet.changeConstraint(gear, maxForce=efforts[joint] - abs(self._support[joint]))
+        rest = [0.0] * len(self.links)
+        self._support = self.bullet.calculateInverseDynamics(
+            self.body, [state[at] for at, _ in self.columns], rest, rest
+        )
 
     def drive(self, before: State, state: State, left: float) -> None:
         """Before each physics step. The targets are still the share `left` of the way back toward `before`'s."""
-        bullet, coast, speeds = self.bullet, self._lag + self._timestep, []
-        for position, velocity, target, gain in self._servos:
-            error = state[target] + left * (before[target] - state[target]) - state[position]
-            speeds.append([state[velocity] + gain * (error - coast * state[velocity])])
+        bullet, lag, timestep, speeds = self.bullet, self._lag, self._timestep, []
+        for wheel, (position, velocity, target, joint, stiffness, inertia, effort) in enumerate(self._servos):
+            error, speed = state[target] + left * (before[target] - state[target]) - state[position], state[velocity]
+            torque, weight = stiffness * (error - lag * speed), self._support[joint]
+            if abs(torque + weight) > effort:  # Gravity compensation counts against the limit.
+                torque = math.copysign(effort, torque + weight) - weight
+            else:
+                torque -= stiffness * timestep * speed
+                inertia += stiffness * timestep * (lag + timestep)
+            if inertia != self._inertias[wheel]:
+                bullet.changeDynamics(self._rotors, wheel, localInertiaDiagonal=[inertia] * 3)
+                self._inertias[wheel] = inertia
+            speeds.append([speed + timestep * torque / inertia])
         bullet.resetJointStatesMultiDof(self._rotors, self._wheels, self._zeros, speeds)
         push = self._grip(state, state[self._gap] + left * (before[self._gap] - state[self._gap]))
         forces = [force + push * finger for force, finger in zip(self._support, self._is_finger, strict=True)]

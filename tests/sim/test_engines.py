@@ -5,14 +5,16 @@ import sys
 
 import numpy as np
 import pytest
+import trimesh
 from msgspec.structs import replace
 
 from demoforge.episodes import rollout
 from demoforge.planners import Planner
-from demoforge.sim import Env, Task, make_setup
+from demoforge.sim import Env, Task, make_setup, mesh_body
 from demoforge.sim.env import DivergedError
 from demoforge.sim.robots import PANDA, ROBOTS
-from demoforge.sim.task import Body, Shape, lifted, spot
+from demoforge.sim.task import Body, Shape, holding, lifted, spot
+from demoforge.sim.tasks import TABLE_CENTER
 
 pytest.importorskip("pybullet")
 ENGINES = ("mujoco", "pybullet")
@@ -140,3 +142,11 @@ def test_without_pybullet_the_install_command_is_given(tmp_path):
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
     assert done.returncode and 'pip install "demoforge[pybullet]"' in done.stderr and "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_concave_mesh_is_picked_up(tmp_path):
+    parts = [trimesh.creation.box(bounds=bounds) for bounds in ([[0, 0, 0], [9, 3, 3]], [[0, 3, 0], [3, 7, 3]])]
+    trimesh.util.concatenate(parts).apply_scale(0.01).export(tmp_path / "corner.stl")
+    corner = mesh_body("corner", tmp_path / "corner.stl", TABLE_CENTER)
+    _, demo = demo_of(Task((corner,), (holding(corner), lifted(corner))), random_physics=["size"])
+    assert demo.success and np.ptp(demo.obs["corner_pos"][:10], axis=0).max() < 0.0015

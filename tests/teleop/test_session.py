@@ -204,8 +204,8 @@ def test_trouble_and_absence_pause_recording_and_keep_the_grasp():
     assert bench.session.phase == "waiting" and bench["cube_pos"][2] > 0.03
 
 
-def test_actors_and_skills_stay_true_through_stepping_in_and_rewinding():
-    bench = Bench("stack", Planner)
+def test_actors_and_skills_stay_true_through_stepping_in_and_rewinding(engine):
+    bench = Bench("stack", Planner, setup={"engine": engine})
     bench.run(press("assist"))
     bench.until(lambda: bench["cube_a_pos"][2] > 0.05)
     bench.run(move((0, 0, 0.1)), 0.2)
