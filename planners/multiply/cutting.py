@@ -51,7 +51,7 @@ class Recording:
         layout, task = scene.layout, scene.setup.task
         self.tools = [tool_pose(scene.chain, 0, arm_part(layout, state, layout.joint_pos, 0)) for state in states]
         self.flicker = math.ceil(FLICKER * scene.setup.control_hz)
-        self.levels = states[:, layout.gauges : layout.solver]
+        self.levels = states[:, layout.gauges : layout.gauges + len(task.gauges)]
         self.jointed = {int(scene.geometry.handle[i]): i for i, body in enumerate(task.objects) if body.joint}
         """For each handle, the body that it moves."""
 
