@@ -29,7 +29,7 @@ def mesh_holds(
     turn = to_matrix(pose[1])
     centres = np.array([each.mean(axis=0) for each in corners]) @ turn.T
     balance = masses @ centres / masses.sum()
-    points = np.vstack([balance, centres])
+    points = np.vstack([balance, centres[masses > 0.2 * masses.mean()]])  # A line through a sliver only grazes.
     points[:, 2] = np.maximum(points[:, 2], (np.concatenate(corners) @ turn[2]).max() - depth)
     ways = np.column_stack([np.cos(YAWS), np.sin(YAWS), 0 * YAWS])
     # Each is (points, ways, pieces, planes): how fast a line leaves by a plane, and where it crosses that.
