@@ -57,7 +57,8 @@ class Setup(Data, frozen=True):
 
     @property
     def substeps(self) -> int:
-        return math.ceil(1 / (self.control_hz * self.timestep) - 1e-9)
+        timestep = min(self.timestep, 0.01) if self.engine == "pybullet" else self.timestep  # It drops things at more.
+        return math.ceil(1 / (self.control_hz * timestep) - 1e-9)
 
     @property
     def action_dim(self) -> int:
