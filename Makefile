@@ -10,7 +10,7 @@ install: .venv/linked .venv/kernels
 demo: install
 	$(BIN)/demoforge quickstart
 
-test: install lint
+test: install lint tests/vr/node_modules
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: install
@@ -18,6 +18,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p demoforge.,$(PACKAGES))
 	$(BIN)/lint-imports
+
+# The WebXR emulator. With no npm, the browser tests skip.
+tests/vr/node_modules: tests/vr/package.json
+	if command -v npm >/dev/null; then npm install --prefix tests/vr --no-package-lock --ignore-scripts --no-audit --no-fund && touch $@; fi
 
 # robomimic is only read from, in tests. Its own requirements would pull in a second torch.
 .venv/dependencies: pyproject.toml constraints.txt

@@ -1,4 +1,4 @@
-"""Keyboard and mouse, and gamepads: hardware in, one command type out."""
+"""Keyboard and mouse, gamepads, headsets and phones: hardware in, one command type out."""
 
 import os
 

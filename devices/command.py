@@ -1,13 +1,21 @@
 """What every device gives, whatever it is made of."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from demoforge.sim.poses import add
+from demoforge.sim.poses import Pose, add, from_rotvec, multiply, to_rotvec
 from demoforge.sim.render.camera import Camera
 from demoforge.sim.task import Vector
 
 ZERO: Vector = (0.0, 0.0, 0.0)
+ENGAGED = "engaged"
+"""Among what is `held` while a tracked hand has hold of an arm, even if it keeps still."""
+
+
+def chain_turns(first: Vector, second: Vector) -> Vector:
+    """One rotation vector after another."""
+    return to_rotvec(multiply(from_rotvec(second), from_rotvec(first))) if any(first) else second
 
 
 class ArmCommand(NamedTuple):
@@ -21,10 +29,28 @@ class ArmCommand(NamedTuple):
     """Metres since the last command: what a hand that drags the tool gives. The arm catches up at its own speed."""
     grip: bool = False
     """Whether to close an open gripper, or open a closed one."""
+    twist: Vector = ZERO
+    """Radians since the last command, as a rotation vector: the turn that goes with `shift`."""
+    close: bool | None = None
+    """Whether the gripper is to be closed from now on: what a trigger gives. None leaves it as it is."""
+    level: bool = False
+    """Whether to swing the tool to point straight down."""
+
+    def merged(self, later: "ArmCommand") -> "ArmCommand":
+        return ArmCommand(
+            add(self.velocity, later.velocity),
+            add(self.spin, later.spin),
+            add(self.shift, later.shift),
+            self.grip or later.grip,
+            chain_turns(self.twist, later.twist),
+            self.close if later.close is None else later.close,
+            self.level or later.level,
+        )
 
 
 class Command(NamedTuple):
     arms: tuple[ArmCommand, ...] = (ArmCommand(),)
+    """One for each arm, or a single one for whichever arm the `switch` action has chosen."""
     pressed: frozenset[str] = frozenset()
     """The actions, such as `keep`, whose controls went down since the last command. `bindings.toml` lists them."""
     held: frozenset[str] = frozenset()
@@ -34,21 +60,20 @@ class Command(NamedTuple):
     """Metres by which the camera slides."""
     trouble: str = ""
     """Why the device cannot be trusted now, if it cannot. The arm then holds still and recording pauses."""
+    poses: Mapping[str, Pose] = {}
+    """The operator's head and hands in the base frame, where those are tracked. They are recorded by these names."""
 
     @property
     def steers(self) -> bool:
         """Whether it asks anything of an arm."""
-        return "level" in self.held or any(arm != ArmCommand() for arm in self.arms)
+        return "level" in self.held or ENGAGED in self.held or any(arm != ArmCommand() for arm in self.arms)
 
     def merged(self, other: "Command") -> "Command":
         """What two devices that work the same arms ask for together."""
-        arms = [
-            ArmCommand(add(a.velocity, b.velocity), add(a.spin, b.spin), add(a.shift, b.shift), a.grip or b.grip)
-            for a, b in zip(self.arms, other.arms, strict=True)
-        ]
+        arms = tuple(a.merged(b) for a, b in zip(self.arms, other.arms, strict=True))
         buttons = self.pressed | other.pressed, self.held | other.held
         camera = add(self.orbit, other.orbit), add(self.pan, other.pan)
-        return Command(tuple(arms), *buttons, *camera, self.trouble or other.trouble)
+        return Command(arms, *buttons, *camera, self.trouble or other.trouble, {**self.poses, **other.poses})
 
 
 class View(NamedTuple):

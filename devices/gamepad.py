@@ -83,6 +83,8 @@ class Gamepad(Device):
 
     def label(self, action: str) -> str:
         names = self.controls.get(action)
+        if action == "switch" and not names:
+            return f"{self.label('orbit')} + {self.label('grip')}"
         return ("Hold " if action == "leave" else "") + control_label(names[0]) if names else ""
 
     def handle(self, event: pygame.Event) -> None:
@@ -136,6 +138,8 @@ class Gamepad(Device):
         if "orbit" in held:
             (right, forward, up), turn, step = axes(levels, MOVES), axes(levels, TURNS)[2], ORBIT_SPEED * seconds
             orbit = ((right - turn) * step, up * step, forward * step)
+            if "grip" in pressed and not self.controls["switch"]:
+                pressed = pressed - {"grip"} | {"switch"}
         else:
             arm = steer(levels, view.camera, self.settings, "precise" in held)
         return Command((arm._replace(grip="grip" in pressed),), pressed, held, orbit)

@@ -12,7 +12,7 @@ from demoforge.sim.errors import DemoforgeError, unknown
 
 COMMANDS = {
     "quickstart": ("quickstart:Quickstart", "make demos, train a policy and watch it"),
-    "teleop": ("teleop:Teleop", "record demos with keyboard, mouse or gamepad"),
+    "teleop": ("teleop:Teleop", "record demos with keyboard, mouse, gamepad, headset or phone"),
     "generate": ("generate:Generate", "collect demos with the planner or a policy"),
     "replay": ("replay:Replay", "review, check or film recorded episodes"),
     "train": ("train:Train", "learn a policy from demos"),
@@ -39,7 +39,7 @@ COMMANDS = {
     "robots list": ("robots:List", "list the bundled robots"),
     "robots add": ("robots:Add", "draft the file for your own URDF or MJCF arm"),
     "robots check": ("robots:Check", "try whether a robot holds still, tracks and grasps"),
-    "devices": ("devices:Devices", "list and test keyboard, mouse and gamepads"),
+    "devices": ("devices:Devices", "list and test keyboard, mouse, gamepads, headsets and phones"),
     "doctor": ("doctor:Doctor", "check this machine"),
 }
 """Each command's `module:Class` under `launch`, and its line in the overview."""

@@ -1,5 +1,6 @@
 """`demoforge devices`: what is attached, its live input, and a check of every control."""
 
+import contextlib
 import json
 import platform
 import sys
@@ -10,21 +11,22 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import tyro
 
 from demoforge.launch.command import FOR_SCRIPT, Output, Report, claim
+from demoforge.launch.tracked import TRACKED, WebOptions
 
 if TYPE_CHECKING:
     from demoforge.devices import Bindings
 
 
 @dataclass(frozen=True)
-class Devices:
+class Devices(WebOptions):
     """List the input devices. On a terminal with a display, a window also shows their live input."""
 
     live: bool = False
     """Open that window in any case."""
     check: bool = False
     """Walk through every control, and write a report to attach to a bug."""
-    device: Literal["all", "keyboard", "gamepad"] = "all"
-    """What to check."""
+    device: Literal["all", "keyboard", "gamepad", "vr", "web"] = "all"
+    """What to check. With all, that is the keyboard and the gamepad."""
     output: Output = Path("devices-report.json")
     """Where the check's report goes."""
     overwrite: bool = False
@@ -37,14 +39,20 @@ class Devices:
     def run(self) -> Report:
         from demoforge.devices import list_gamepads, load_bindings
         from demoforge.devices.bindings import DEFAULTS, user_file
+        from demoforge.devices.steamvr import find_headset
         from demoforge.teleop.window import Window, has_display
 
         if self.defaults:
             text = DEFAULTS.read_text(encoding="utf-8").rstrip()
             return Report({"defaults": text}, text)
         bindings, display, gamepads = load_bindings(self.bindings), has_display(), list_gamepads()
+        self.check_web(self.device)
+        no_headset = find_headset()
         values: dict[str, Any] = {
-            "devices": ["keyboard"] * display + ["gamepad"] * any(pad.mapped for pad in gamepads),
+            "devices": ["keyboard"] * display
+            + ["gamepad"] * any(pad.mapped for pad in gamepads)
+            + ["vr"] * (not no_headset)
+            + ["web"],
             "gamepads": [pad._asdict() for pad in gamepads],
             "bindings": bindings._asdict() | {"settings": bindings.settings._asdict()},
         }
@@ -57,6 +65,8 @@ class Devices:
             f"keyboard  {'ready, with the mouse' if display else 'there is no display, so no window can open'}",
             *(f"gamepad   {pad.name}{'' if pad.mapped else ' (SDL does not know its layout)'}" for pad in gamepads),
             *([] if gamepads else ["gamepad   none is attached"]),
+            f"vr        {no_headset or 'SteamVR has a headset'}",
+            "web       ready, for a standalone headset or a phone",
             f"bindings  {source}",
         ]
         if self.live or (display and sys.stdout.isatty() and not FOR_SCRIPT.get()):
@@ -66,26 +76,41 @@ class Devices:
                 show_input(window, bindings)
         return Report(values, "\n".join(lines))
 
-    def _check(self, bindings: "Bindings", values: dict[str, Any]) -> Report:
+    def _walk(self, bindings: "Bindings", values: dict[str, Any]) -> list[dict[str, Any]]:
+        """Ask for each control, and note in `values` what it was drawn with."""
         import pygame
 
         from demoforge.devices.registry import open_gamepad
-        from demoforge.episodes.store import current_versions
+        from demoforge.sim import make_setup
         from demoforge.teleop.tester import check_input
+        from demoforge.teleop.tracked_check import check_tracked
         from demoforge.teleop.window import Window
 
+        with contextlib.ExitStack() as stack:
+            if self.device in TRACKED:
+                outlet = self.open_outlet(stack, self.device, make_setup("stack"), bindings)
+                controls, window = check_tracked(outlet), getattr(outlet, "window", None)
+            else:
+                window = stack.enter_context(Window((960, 540)))
+                if self.device == "gamepad":
+                    open_gamepad(bindings).close()
+                at_the_desk = [name for name in values["devices"] if name not in TRACKED]
+                controls = check_input(window, bindings, at_the_desk if self.device == "all" else [self.device])
+            if window:
+                values["machine"] |= {
+                    "pygame-ce": pygame.version.ver,
+                    "sdl": str(pygame.version.SDL),
+                    "video_driver": pygame.display.get_driver(),
+                    "opengl": f"{window.gl.info['GL_RENDERER']}, {window.gl.info['GL_VERSION']}",
+                }
+        return controls
+
+    def _check(self, bindings: "Bindings", values: dict[str, Any]) -> Report:
+        from demoforge.episodes.store import current_versions
+
         claim(self.output, self.overwrite)
-        with Window((960, 540)) as window:
-            if self.device == "gamepad":
-                open_gamepad(bindings).close()
-            controls = check_input(window, bindings, values["devices"] if self.device == "all" else [self.device])
-            values["machine"] = current_versions() | {
-                "system": platform.platform(),
-                "pygame-ce": pygame.version.ver,
-                "sdl": str(pygame.version.SDL),
-                "video_driver": pygame.display.get_driver(),
-                "opengl": f"{window.gl.info['GL_RENDERER']}, {window.gl.info['GL_VERSION']}",
-            }
+        values["machine"] = current_versions() | {"system": platform.platform()}
+        controls = self._walk(bindings, values)
         values["controls"] = controls
         self.output.write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
         faults = [row for row in controls if row["result"] not in ("ok", "skipped", "unsupported")]

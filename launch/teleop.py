@@ -1,4 +1,4 @@
-"""`demoforge teleop`: record demonstrations in the desktop app."""
+"""`demoforge teleop`: record demonstrations in the desktop app, in a headset or from a web page."""
 
 import contextlib
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import tyro
 from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import OptionalOutput, Report, check_range
 from demoforge.launch.physics import RandomWords
+from demoforge.launch.tracked import TRACKED, WebOptions
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
@@ -20,15 +21,18 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Teleop(CameraOptions):
-    """Record demonstrations with keyboard, mouse or gamepad. Each success is saved by itself."""
+class Teleop(CameraOptions, WebOptions):
+    """Record demonstrations with keyboard, mouse, gamepad, headset or phone. Each success is saved by itself."""
 
     task: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="TASK")] = None
     """One of `demoforge tasks`. With none, the window lets you choose."""
     output: OptionalOutput = None
     """The episode file, by default TASK.hdf5. Episodes are added to it."""
-    device: Literal["keyboard", "gamepad"] = "keyboard"
-    """What steers the arm. The keyboard comes with the mouse."""
+    device: Literal["keyboard", "gamepad", "vr", "web"] = "keyboard"
+    """What steers the arm. The keyboard comes with the mouse, vr is SteamVR, and web is a page for a standalone
+    headset or a phone."""
+    scale: float = 1.0
+    """With vr or web: the tool's metres for each of the hand's."""
     assist: Annotated[str | None, tyro.conf.arg(metavar="planner|POLICY")] = None
     """Who gets the arm when you hand it over: the planner, or a policy's checkpoint."""
     autopilot: bool = False
@@ -55,30 +59,43 @@ class Teleop(CameraOptions):
 
     def run(self) -> Report:
         from demoforge.devices import load_bindings
-        from demoforge.teleop import Choice, Window, pick
+        from demoforge.teleop import Choice
 
         if self.count is not None:
             check_range("-n", self.count, 1, 10**9)
+        check_range("--scale", self.scale, 0.1, 5)
+        self.check_web(self.device if self.task else None)
         assist = self.assist or ("planner" if self.autopilot else "")
         choice = Choice(self.task or "stack", self.robot, self.device, str(self.output or ""), assist)
-        bindings, problem = load_bindings(self.bindings), ""
+        bindings = load_bindings(self.bindings)
         if (setup := self._setup(choice)).cameras:
             from demoforge.sim.cameras import Rig
 
             with Rig(setup) as rig:  # Cameras that cannot work must say so before anything is recorded.
                 rig.observe(rig.scene.start_state(0)[None])
-        with Window(self.size, self.quality) as window:
-            while self.task or pick(window, choice, bindings, problem):
-                with contextlib.ExitStack() as stack:
-                    try:
-                        run = self._prepare(window, choice, bindings, stack)
-                    except DemoforgeError as error:
-                        if self.task:
-                            raise
-                        problem = str(error)
-                    else:
-                        return run()
-        return Report({"file": None, "episodes": 0, "successes": 0, "total": 0}, "Nothing was recorded.")
+        problem = ""
+        while True:
+            with contextlib.ExitStack() as stack:
+                window = None
+                if not (self.task and self.device in TRACKED):
+                    from demoforge.teleop import Window, pick
+
+                    window = stack.enter_context(Window(self.size, self.quality))
+                    if not (self.task or pick(window, choice, bindings, problem)):
+                        return Report(
+                            {"file": None, "episodes": 0, "successes": 0, "total": 0}, "Nothing was recorded."
+                        )
+                    if choice.device in TRACKED:  # A headset needs another kind of window, and the page needs none.
+                        stack.close()
+                        window = None
+                try:
+                    run = self._prepare(window, choice, bindings, stack)
+                except DemoforgeError as error:
+                    if self.task:
+                        raise
+                    problem = str(error)
+                else:
+                    return run()
 
     def _setup(self, choice: "Choice") -> "Setup":
         from demoforge.sim import make_setup
@@ -87,15 +104,19 @@ class Teleop(CameraOptions):
         return setup.with_cameras(self.chosen_cameras()).with_physics(self.engine, self.random_physics)
 
     def _prepare(
-        self, window: "Window", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack
+        self, window: "Window | None", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack
     ) -> Callable[[], Report]:
         """Open the device and the file, where a bad choice shows, and return what then runs the session."""
         from demoforge.devices import open_device
         from demoforge.episodes.store import EpisodeWriter
-        from demoforge.teleop import Saver, record, unused_seeds
+        from demoforge.teleop import Saver, unused_seeds
 
         setup, path = self._setup(choice), Path(choice.path).expanduser()
-        device = stack.enter_context(open_device(choice.device, bindings))
+        if window:
+            device = stack.enter_context(open_device(choice.device, bindings))
+        else:
+            outlet = self.open_outlet(stack, choice.device, setup, bindings, self.scale, (self.size, self.quality))
+            device = outlet.device
         writer = stack.enter_context(EpisodeWriter(path, setup))
         saver, seeds = stack.enter_context(Saver(writer)), unused_seeds(writer, self.seed)
 
@@ -111,7 +132,14 @@ class Teleop(CameraOptions):
             return Session(setup, seeds, saver.add, device.name, helper=helper, autopilot=autopilot, wanted=self.count)
 
         def run() -> Report:
-            record(window, setup, device, begin, saver, seeds[0])
+            if window:
+                from demoforge.teleop import record
+
+                record(window, setup, device, begin, saver, seeds[0])
+            elif session := outlet.prepare(begin):
+                from demoforge.teleop.immersive import record_tracked
+
+                record_tracked(outlet, session, saver)
             saver.flush()
             total = saver.earlier + saver.saved
             values = {"file": str(path), "episodes": saver.saved, "successes": saver.successes, "total": total}

@@ -7,6 +7,7 @@ from demoforge.devices import Command, Device
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
 from demoforge.teleop import hud, widgets
+from demoforge.teleop.board import ticks
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.stage import Stage
 from demoforge.teleop.window import Frame, Window
@@ -19,20 +20,17 @@ class Recording:
     def __init__(self, stage: Stage, session: "Session", device: Device, saver: Saver | None) -> None:
         self.stage, self.session, self.device, self.saver = stage, session, device, saver
         self.command = Command()
-        self._controls = hud.Controls(device, session.helper is not None)
+        self._controls = hud.Controls(device, session.helper is not None, len(session.steerings) > 1)
         self._truth: list[bool] = []
 
     def run(self) -> None:
         """Until the session is over, or the user leaves."""
-        warned = False
         for frame in self.stage.window.frames():
             self.update(frame)
-            if self.session.phase == "over":
+            if self.session.phase == "over" or self.session.may_leave(
+                self.command, bool(self.saver and self.saver.error)
+            ):
                 return
-            if "leave" in self.command.pressed:
-                if warned or not (self.saver and self.saver.error):
-                    return
-                warned, self.session.notice = True, ("Leaving now loses what is not saved. Press again to leave", 0.0)
             self.draw()
             self.stage.window.governor.count(frame.seconds)
 
@@ -47,10 +45,10 @@ class Recording:
         session.advance(self.command, frame.seconds)
         if session.bumped:
             self.device.rumble()
-        state = session.state
+        state, stage.arm = session.state, session.arm
         stage.pose(state, session.previous, session.blend)
-        stage.guide([steering.commanded(state) for steering in session.steerings])
-        self._truth = hud.ticks(session.scene, state)
+        stage.guide(session.targets())
+        self._truth = ticks(session.scene, state)
         if self.saver:
             self.saver.poll()
 

@@ -21,9 +21,12 @@ class Orbit:
     elevation: float = 0.44
     distance: float = 1.0
 
+    def __post_init__(self) -> None:
+        self._home = dict(vars(self))
+
     def move(self, command: Command) -> None:
         if "home_view" in command.pressed:
-            vars(self).update(vars(Orbit()))
+            vars(self).update(self._home)
         right, up, closer = command.orbit
         x, y, z = add(self.focus, command.pan)
         self.focus = (clamp(x, -1.0, 1.5), clamp(y, -1.0, 1.0), clamp(z, 0.0, 1.2))

@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from demoforge.devices.command import Device
-from demoforge.sim.predicates import HAND_EMPTY
 from demoforge.sim.scene import Scene
+from demoforge.teleop import board
 from demoforge.teleop import widgets as w
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.stage import INSET
@@ -14,13 +12,22 @@ from demoforge.teleop.stage import INSET
 if TYPE_CHECKING:
     from demoforge.teleop.session import Session
 
-NOTICE_SECONDS = 4.0
+SYMBOLS = {
+    "solved": w.TICK,
+    "paused": w.PAUSE,
+    "rewinding": w.BACKWARD,
+    "helped": w.ROBOT,
+    "recording": w.DOT,
+    "steering": w.DOT,
+    "waiting": w.PLAY,
+}
 COUNT_HEIGHT = 62
 CONTROLS = (
     ("Move", ("forward", "left", "back", "right")),
     ("Down, up", ("down", "up")),
     ("Turn", ("turn_left", "turn_right")),
     ("Grip, let go", ("grip",)),
+    ("Other arm", ("switch",)),
     ("Slowly (hold)", ("precise",)),
     ("Drag the tool", ("drag",)),
     ("Tilt", ("tilt_forward", "tilt_back", "tilt_left", "tilt_right")),
@@ -38,16 +45,9 @@ CONTROLS = (
 """The rows of the help card. None is a gap."""
 
 
-def ticks(scene: Scene, state: np.ndarray) -> list[bool]:
-    """Which facts of the goal are done. Letting go counts only once the rest is, as it holds at the start too."""
-    truth = scene.judge(state[None])[0][0]
-    last = scene.goal[:, 0] == HAND_EMPTY
-    return list(truth & (~last | truth[~last].all()))
-
-
 def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> None:
     """The instruction, and each fact of the goal with a tick once it holds."""
-    task, facts = scene.setup.task, [fact[0].upper() + fact[1:] for fact in scene.goal_words]
+    task, facts = scene.setup.task, board.facts(scene)
     title, top = task.words or task.name, w.MARGIN
     width = min(max(w.measure(title, 19), *(w.measure(fact) + 24 for fact in facts)), 330)
     top_of_facts = top + 20 + w.height_of(title, 19, width + 2)
@@ -63,28 +63,15 @@ def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> None:
 
 
 def status(session: "Session", device: Device, held: frozenset[str], saving: bool) -> None:
-    take = session.take
-    clock = f"{take.steps / session.scene.setup.control_hz:.1f} s"
-    if session.phase == "solved":
-        w.pill(w.MARGIN, f"Solved in {clock}", w.TICK, w.GREEN)
-    elif session.phase == "paused":
-        w.pill(w.MARGIN, f"Paused at {clock}", w.PAUSE, w.AMBER)
+    take, (mood, words) = session.take, board.headline(session, saving)
+    w.pill(w.MARGIN, words, SYMBOLS[mood], w.named(board.COLORS.get(mood, board.GREEN)))
+    if mood == "paused":
         w.banner(session.trouble, "The arm holds still and keeps its grasp. Nothing is being recorded.", w.AMBER)
-    elif session.phase == "rewinding":
-        w.pill(w.MARGIN, f"Rewinding  {clock}", w.BACKWARD, w.AMBER)
-    elif take.helper is not None:
-        w.pill(w.MARGIN, f"The {take.helper.name} steers  {clock}", w.ROBOT, w.BLUE)
-    elif session.phase == "running":
-        w.pill(w.MARGIN, f"{'Recording' if saving else 'You steer'}  {clock}", w.DOT, w.RED if saving else w.GREY)
-    else:
-        w.pill(w.MARGIN, f"Move to carry on from {clock}" if take.steps else "Move to begin", w.PLAY, w.GREEN)
-    words, age = session.notice
-    if words and age < NOTICE_SECONDS:
-        for action in ("undo", "rewind"):
-            words = words.replace(f"{{{action}}}", device.label(action) or action)
+    if notice := board.notice(session, device.label):
+        words = notice
     elif take.helper is not None:
         words = "Move to step in"
-    elif not session.steerings[0].levelling:
+    elif not session.steerings[session.arm].levelling:
         words = f"{device.label('level')} points the gripper straight down again" if device.label("level") else ""
     elif "drag" in held:
         words = "Turn the wheel to go up and down"
@@ -119,13 +106,14 @@ def count(session: "Session", saver: Saver | None) -> None:
 class Controls:
     """The card of live bindings: each control lights up while it is down."""
 
-    def __init__(self, device: Device, has_helper: bool) -> None:
+    def __init__(self, device: Device, has_helper: bool, has_arms: bool) -> None:
         self.shown, self._device = True, device
         self._rows: list[tuple[str, list[tuple[str, set[str]]]]] = []
+        wanted = {"assist": has_helper, "autopilot": has_helper, "switch": has_arms}
         for row in CONTROLS:
             if row is None:
                 self._rows.append(("", []))
-            elif (has_helper or row[1][0] not in ("assist", "autopilot")) and (keys := _keycaps(device, row[1])):
+            elif wanted.get(row[1][0], True) and (keys := _keycaps(device, row[1])):
                 self._rows.append((row[0], keys))
 
     def draw(self, held: frozenset[str]) -> None:

@@ -77,7 +77,7 @@ def _form(
     choice.robot = _options(choice.robot, {name: name for name in ROBOTS})
     _heading("Device")
     devices = {"keyboard": "keyboard and mouse", "gamepad": "gamepad" if has_gamepad else "gamepad (none yet)"}
-    choice.device = _options(choice.device, devices)
+    choice.device = _options(choice.device, devices | {"vr": "SteamVR", "web": "Quest or phone"})
     _heading("Hand the arm over to")
     choice.assist = _options(choice.assist, helpers)
     _heading("File (episodes are added to it)")

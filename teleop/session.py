@@ -1,15 +1,16 @@
 """The rules of a recording session. It needs no window: give it a command and the time that has passed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 import numpy as np
 
-from demoforge.devices.command import Command
+from demoforge.devices.command import ArmCommand, Command
 from demoforge.episodes.actor import Actor
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME
 from demoforge.sim.env import DivergedError, Env
+from demoforge.sim.poses import Pose
 from demoforge.sim.setup import Setup
 from demoforge.teleop.steering import Steering
 from demoforge.teleop.take import SLOT, Take
@@ -54,17 +55,21 @@ class Session:
         self.trouble = ""
         self.notice: tuple[str, float] = ("", 0.0)
         """What last happened, in words, and its age in seconds. Braces hold actions, for their controls' names."""
-        self.bumped = False
-        """Whether the last `advance` brought a new contact."""
+        self.bumped: set[int] = set()
+        """The arms that would feel a contact that the last `advance` brought."""
+        self.arm = 0
+        """The one that a device with a single set of controls works."""
         self.steerings = [Steering(self.scene, arm) for arm in range(len(setup.task.arms))]
         self._seeds, self._keep, self._keep_failures = iter(seeds), keep, keep_failures
         self._max_steps = max_steps or round(HELPER_SECONDS * setup.control_hz)
         self._start_state, self._period = start_state or self.scene.start_state, 1 / setup.control_hz
         self._discarded: Take | None = None
         self._clock = self._idle = self._in_phase = 0.0
-        self._let_go = True
+        self.let_go = True
         """Whether the controls have rested since an episode ended or was handed over. Until then they do nothing."""
         self._touching = np.zeros(len(self.env.contact_pairs), bool)
+        self._poses: Mapping[str, Pose] = {}
+        self._warned = False
         self.take = Take(self.env, 0, self.state)
         self.previous = self.state
         """The state one step before `state`, for drawing what lies between."""
@@ -84,11 +89,23 @@ class Session:
     def can_undo(self) -> bool:
         return self._discarded is not None
 
+    def targets(self) -> list[Pose]:
+        """Where each tool has been told to go."""
+        return [steering.commanded(self.env.states[0]) for steering in self.steerings]
+
+    def may_leave(self, command: Command, unsaved: bool) -> bool:
+        """Whether the user asks to leave. If that would lose episodes, it takes a second press."""
+        if "leave" in command.pressed and unsaved and not self._warned:
+            self._warned = True
+            self._say("Leaving now loses what is not saved. Press again to leave")
+            return False
+        return "leave" in command.pressed
+
     def advance(self, command: Command, seconds: float) -> None:
         seconds = min(seconds, LONGEST_FRAME)
-        self.notice, self.bumped = (self.notice[0], self.notice[1] + seconds), False
+        self.notice, self.bumped = (self.notice[0], self.notice[1] + seconds), set()
         self._clock, self._in_phase, self.trouble = self._clock + seconds, self._in_phase + seconds, command.trouble
-        self._let_go |= not command.steers
+        self.let_go, self._poses = self.let_go or not command.steers, command.poses
         if self.phase == "solved" and self._in_phase >= LINGER_SECONDS:
             self._next_episode()
         if self.phase in ("solved", "over"):
@@ -107,7 +124,10 @@ class Session:
                 self._step()
 
     def _obey_buttons(self, pressed: frozenset[str]) -> None:
-        if "keep" in pressed:
+        if "switch" in pressed and len(self.steerings) > 1:
+            self.arm = (self.arm + 1) % len(self.steerings)
+            self._say(f"You have {self.scene.arm_words(self.arm)}")
+        elif "keep" in pressed:
             if self.take.steps:
                 self._finish(KEPT)
                 self._next_episode()
@@ -129,7 +149,7 @@ class Session:
                 self._hand_to(self.helper if self.take.helper is None else None)
 
     def _hear(self, command: Command, seconds: float) -> None:
-        steers = command.steers and self._let_go
+        steers = command.steers and self.let_go
         if steers and self.take.helper is not None:
             self._hand_to(None)
         self._idle = 0.0 if steers or self.take.helper is not None else self._idle + seconds
@@ -137,10 +157,11 @@ class Session:
             self._enter("running")
         elif self.phase != "running" or self._idle > AWAY_SECONDS:
             self._enter("waiting")
-        if self._let_go:
-            for steering, arm in zip(self.steerings, command.arms, strict=False):
-                steering.hear(arm)
-                steering.levelling |= "level" in command.held
+        if self.let_go:
+            arms = dict(enumerate(command.arms, self.arm if len(command.arms) == 1 else 0))
+            for arm, steering in enumerate(self.steerings):
+                steering.hear(arms.get(arm, ArmCommand()))
+                steering.levelling |= arm in arms and "level" in command.held
 
     def _step(self) -> None:
         take, helper, self.previous = self.take, self.take.helper, self.state
@@ -149,12 +170,14 @@ class Session:
         else:
             actions = helper.act(self.env.observe(), SLOT)
         try:
-            solved = take.step(actions)
+            solved = take.step(actions, self._poses)
         except DivergedError:
             self._stop(DIVERGED)
             return
         touching = self.env.contacts()[0]
-        self.bumped |= helper is None and bool((touching & ~self._touching).any())
+        for index in np.flatnonzero(touching & ~self._touching) if helper is None else ():
+            arms = range(len(self.steerings))  # Where two objects meet, either arm may be carrying one.
+            self.bumped.update([arm for arm in arms if f"arm{arm}" in self.env.contact_pairs[index]] or arms)
         self._touching = touching
         if solved:
             self._finish("")
@@ -177,7 +200,7 @@ class Session:
         else:
             self._say(f"Stopped: {reason}. Carry on, or hold {{rewind}} to go back")
             self._hand_to(None)
-            self._let_go = False
+            self.let_go = False
 
     def _rewind(self, seconds: float) -> None:
         if self.phase != "rewinding":
@@ -194,7 +217,7 @@ class Session:
     def _hand_to(self, helper: Actor | None) -> None:
         self.take.hand_to(helper)
         self._adopt()
-        self._let_go &= helper is None
+        self.let_go &= helper is None
         if helper is None:
             self._enter("waiting")
 
@@ -203,13 +226,13 @@ class Session:
         episode = self.take.finish(self.helper.name if self.helper and alone else self.source, failure)
         self.attempts, self.successes = self.attempts + 1, self.successes + episode.success
         self._keep(episode)
-        self._let_go = False
+        self.let_go = False
 
     def _discard(self) -> None:
         if self.take.steps:
             self.take.hand_to(None)
             self._discarded = self.take
-        self._let_go = False
+        self.let_go = False
         self._next_episode()
 
     def _undo(self) -> None:

@@ -1,34 +1,31 @@
 """The scene in the window: the main view, the insets and the guides, at the quality that frames allow."""
 
-from collections.abc import Sequence
 from typing import Self
 
-import numpy as np
-
 from demoforge.devices.command import View
-from demoforge.sim.poses import Pose
 from demoforge.sim.render import Camera, Canvas, Prop, Renderer
 from demoforge.sim.scene import Scene
 from demoforge.teleop import widgets
 from demoforge.teleop.cameras import Orbit, wrist
-from demoforge.teleop.guides import Guides, bolder
+from demoforge.teleop.guides import bolder
+from demoforge.teleop.tableau import Tableau
 from demoforge.teleop.window import Window
 
 INSET = (264, 176)
 """In the widgets' units."""
+WIDE = 2.0
+"""The camera's distance in metres, with more than one arm."""
 
 
-class Stage:
+class Stage(Tableau):
     def __init__(self, window: Window, scene: Scene) -> None:
-        self.window, self.scene, self.orbit = window, scene, Orbit()
-        self.guides = [Guides(scene, arm) for arm in range(len(scene.setup.task.arms))]
+        super().__init__(scene)
+        self.window, self.orbit = window, Orbit() if len(self.guides) == 1 else Orbit(distance=WIDE, elevation=0.6)
+        self.arm = 0
+        """The one that the insets follow."""
         self._renderer = Renderer(scene, window.gl)
         self._canvases: dict[str, Canvas] = {}
-        self._known: dict[bytes, np.ndarray] = {}
         self._frame = 0
-        self._props: list[Prop] = []
-        self._ghosts: list[Prop] = []
-        self.pose(scene.start_state(0))
 
     def __enter__(self) -> Self:
         return self
@@ -40,26 +37,7 @@ class Stage:
 
     @property
     def view(self) -> View:
-        return View(self.orbit.camera, self.window.size, self.guides[0].tool(self.poses)[0])
-
-    def pose(self, state: np.ndarray, previous: np.ndarray | None = None, blend: float = 1.0) -> None:
-        """Set the scene the share `blend` of the way from `previous` to `state`."""
-        pair = {row.tobytes(): row for row in (state if previous is None else previous, state)}
-        self._known = {
-            key: self._known[key] if key in self._known else self.scene.part_poses(pair[key]) for key in pair
-        }
-        known = list(self._known.values())
-        start, end = known[0], known[-1].copy()
-        end[:, 3:] *= np.copysign(1.0, (start[:, 3:] * end[:, 3:]).sum(axis=1, keepdims=True))
-        self.poses = start + blend * (end - start)
-        self.poses[:, 3:] /= np.linalg.norm(self.poses[:, 3:], axis=1, keepdims=True)
-        self._props, self._ghosts, self.sizes = [], [], self.scene.factors.sizes(state)
-
-    def guide(self, targets: Sequence[Pose]) -> None:
-        """Add each arm's drop line, and the ghost at its target, to the scene as last posed."""
-        for guides, target in zip(self.guides, targets, strict=True):
-            self._props += guides.drop_line(self.poses, self.sizes)
-            self._ghosts += guides.ghost(self.poses, target)
+        return View(self.orbit.camera, self.window.size, self.guides[self.arm].tool(self.poses)[0])
 
     def draw(self, left: float = 0.0, bottom: float = 0.0, insets_at: float | None = None) -> None:
         """Fill the window but for margins of `left` and `bottom`, with insets from the height `insets_at` down."""
@@ -67,7 +45,7 @@ class Stage:
         renderer.shadows, renderer.detail = quality.shadows, quality.detail
         renderer.place(self.poses, self.sizes)
         (width, height), self._frame = widgets.screen(), self._frame + 1
-        camera, props = self.orbit.camera, self._props + self._ghosts
+        camera, props = self.orbit.camera, self.props + self.ghosts
         if quality.smooth or quality.scale != 1:
             self._picture("main", camera, props, (left, 0.0, width - left, height - bottom), quality.scale, True)
         else:
@@ -76,9 +54,9 @@ class Stage:
             renderer.draw(screen, camera, props)
         if insets_at is None:
             return
-        tool, x = self.guides[0].tool(self.poses), width - INSET[0] - widgets.MARGIN
-        side = self.orbit.side(tool), bolder(self._props, 0.002 + 0.008 * tool[0][2])
-        for row, (name, view) in enumerate({"Wrist": (wrist(tool), self._props), "Side": side}.items()):
+        tool, x = self.guides[self.arm].tool(self.poses), width - INSET[0] - widgets.MARGIN
+        side = self.orbit.side(tool), bolder(self.props, 0.002 + 0.008 * tool[0][2])
+        for row, (name, view) in enumerate({"Wrist": (wrist(tool), self.props), "Side": side}.items()):
             y = insets_at + row * (INSET[1] + 10)
             widgets.box(x - 2, y - 2, INSET[0] + 4, INSET[1] + 4, widgets.DARK, 4)
             self._picture(name, *view, (x, y, *INSET), 1.0, (self._frame + row) % quality.inset_every == 0)

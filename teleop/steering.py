@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from demoforge.devices.command import ArmCommand
+from demoforge.devices.command import ZERO, ArmCommand, chain_turns
 from demoforge.sim.control import move_tool
 from demoforge.sim.kinematics import ROTATION_WEIGHT, jacobian, tool_pose
 from demoforge.sim.poses import (
@@ -18,6 +18,7 @@ from demoforge.sim.poses import (
     read_vector,
     rotate,
     shorten,
+    subtract,
     turn_between,
 )
 from demoforge.sim.scene import Scene
@@ -25,8 +26,8 @@ from demoforge.sim.state import arm_part, finger_sum
 
 PRESS_METRES, PRESS_RADIANS = 0.003, 0.02
 """How far the target may lead a blocked tool: enough to press gently, and so little that backing off is instant."""
-MOST_OWED = 0.3
-"""Metres of dragging that the arm may be behind by."""
+MOST_OWED, MOST_OWED_TURN = 0.3, 1.5
+"""Metres and radians of dragging that the arm may be behind by."""
 LEVEL_SPEED = 0.6
 """Radians a second at which the tool swings to point straight down."""
 WRIST_MARGIN = 0.15
@@ -47,7 +48,7 @@ class Steering:
     def release(self) -> None:
         """Forget all motion that was asked for. The grasp stays."""
         self._latest = self._tap = ArmCommand()
-        self._was_still, self._owed = True, np.zeros(3)
+        self._was_still, self._owed, self._owed_turn = True, np.zeros(3), ZERO
         self._before: Pose | None = None
 
     def adopt(self, state: np.ndarray) -> None:
@@ -62,8 +63,10 @@ class Steering:
         if any(command.velocity) or any(command.spin):
             self._tap = command
         self._owed = np.array(shorten(add(self._owed, command.shift), MOST_OWED))
-        self.closing ^= command.grip
-        self.levelling &= not any(command.spin[:2])
+        self._owed_turn = shorten(chain_turns(self._owed_turn, command.twist), MOST_OWED_TURN)
+        self.closing = self.closing ^ command.grip if command.close is None else command.close
+        tilts = any(command.spin[:2]) or math.hypot(*command.twist[:2]) > 1e-9
+        self.levelling = command.level or (self.levelling and not tilts)
 
     def commanded(self, state: np.ndarray) -> Pose:
         """Where the tool has been told to go, including any dragging that it has yet to catch up with."""
@@ -71,7 +74,7 @@ class Steering:
         position, rotation = tool_pose(
             self.scene.chain, self.arm, arm_part(layout, state, layout.joint_target, self.arm)
         )
-        return add(position, self._owed.tolist()), rotation
+        return add(position, self._owed.tolist()), multiply(from_rotvec(self._owed_turn), rotation)
 
     def action(self, state: np.ndarray) -> np.ndarray:
         """This arm's action, in the setup's own mode."""
@@ -82,6 +85,8 @@ class Steering:
         self._was_still = not (any(command.velocity) or any(command.spin))
         paid = np.array(shorten(self._owed, controller.step_metres))
         self._owed -= paid
+        paid_turn = shorten(self._owed_turn, controller.step_radians)
+        self._owed_turn = subtract(self._owed_turn, paid_turn)
         joints = arm_part(layout, state, layout.joint_target, self.arm)
         columns = np.empty((layout.joints, 6))
         target = jacobian(scene.chain, self.arm, joints, columns)
@@ -89,7 +94,7 @@ class Steering:
         before, self._before = self._before or tool, tool
 
         shift = np.multiply(command.velocity, controller.period) + paid
-        turn = np.multiply(command.spin, controller.period)
+        turn = np.multiply(command.spin, controller.period) + paid_turn
         if self.levelling:
             tilt = cross(rotate(target[1], (0.0, 0.0, 1.0)), (0.0, 0.0, -1.0))
             turn += shorten(tilt, LEVEL_SPEED * controller.period) if norm(tilt) > 1e-3 else 0.0

@@ -1,14 +1,19 @@
 """One episode while it is being recorded, by whoever has the arm at each step."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from demoforge.episodes.actor import Actor
 from demoforge.episodes.episode import Episode, Skill
 from demoforge.episodes.recorder import Recorder
 from demoforge.sim.env import Env
+from demoforge.sim.poses import Pose
 
 SLOT = np.zeros(1, np.int64)
 HUMAN = "human"
+UNTRACKED = (0.0,) * 7
+"""The row of a head or a hand at a step at which it was not seen."""
 BY_HAND = ("(teleoperate)", "a person steers")
 """The skill that ends a planner's where a person steps in."""
 
@@ -22,6 +27,7 @@ class Take:
         """The first step at which the person acted."""
         self._recorder, self._helper_since = Recorder(env), 0
         self._skills: list[Skill] = []
+        self._poses: list[Mapping[str, Pose]] = []
         env.restore(state[None])
         self._recorder.begin(SLOT)
 
@@ -38,10 +44,11 @@ class Take:
         if helper is not None:
             helper.start(SLOT, [self.seed])
 
-    def step(self, actions: np.ndarray) -> bool:
-        """Record one step, and tell whether the task is solved."""
+    def step(self, actions: np.ndarray, poses: Mapping[str, Pose] | None = None) -> bool:
+        """Record one step with the operator's `poses`, and tell whether the task is solved."""
         now = self.steps
         step = self._recorder.step(actions, SLOT, HUMAN if self.helper is None else self.helper.name)
+        self._poses.append(poses or {})
         if self.helper is None:
             self.first_touch = now if self.first_touch is None else self.first_touch
             if self._skills and self._skills[-1][1:] != BY_HAND:
@@ -52,10 +59,15 @@ class Take:
         """Go back, and give the arm to the person. With 0 steps, this puts the environment at this take's end."""
         self.hand_to(None)
         self._recorder.rewind(0, steps)
+        del self._poses[self.steps :]
         self._skills = [skill for skill in self._skills if skill.start < self.steps]
         if self.first_touch is not None and self.first_touch >= self.steps:
             self.first_touch = None
 
     def finish(self, source: str, failure: str) -> Episode:
         self.hand_to(None)
-        return self._recorder.finish(0, self.seed, source, tuple(self._skills), failure)
+        episode = self._recorder.finish(0, self.seed, source, tuple(self._skills), failure)
+        for name in sorted({name for poses in self._poses for name in poses}):
+            rows = [(*poses[name][0], *poses[name][1]) if name in poses else UNTRACKED for poses in self._poses]
+            episode.extras[name] = np.array(rows, np.float32)
+        return episode

@@ -1,20 +1,17 @@
 """The screen of `demoforge devices`: live input, and a walk through every control."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import pygame
 from imgui_bundle import imgui
 
 from demoforge.devices import Bindings, Gamepad, Keyboard, View
-from demoforge.devices.gamepad import PRESS, RELEASE
 from demoforge.devices.names import KEYS, PAD_CONTROLS, STICKS, TRIGGERS, control_label, key_codes
 from demoforge.teleop import widgets as w
 from demoforge.teleop.cameras import Orbit
+from demoforge.teleop.walk import PATIENCE, Walk
 from demoforge.teleop.window import Frame, Window
 
-PATIENCE = 10.0
-"""Seconds after which a control that has not answered counts as missing."""
 REST_SECONDS = 1.0
 MOTIONS = {pygame.MOUSEMOTION: "mouse_motion", pygame.MOUSEWHEEL: "mouse_wheel"}
 REST, RUMBLE = "rest", "rumble"
@@ -44,16 +41,8 @@ class Inputs:
         self.actions = self.keyboard.poll(view, frame.seconds).held | self.gamepad.poll(view, frame.seconds).held
 
 
-@dataclass
-class Walk:
-    """Asks for one control after another, and notes what came."""
-
-    waiting: list[tuple[str, str]]
-    """Devices and controls."""
-    results: list[dict[str, Any]] = field(default_factory=list)
-    seconds: float = 0.0
-    peak: float = 0.0
-    others: set[str] = field(default_factory=set)
+class DeskWalk(Walk):
+    """Through the keyboard, the mouse and the gamepad."""
 
     @property
     def prompt(self) -> str:
@@ -69,7 +58,9 @@ class Walk:
 
     def update(self, inputs: Inputs, seconds: float) -> None:
         (device, control), first = self.waiting[0], not self.seconds
-        levels, self.seconds = inputs.levels[device], self.seconds + seconds
+        levels = inputs.levels[device]
+        if control in (REST, RUMBLE):
+            self.seconds += seconds
         if control == REST:
             drift = max(map(abs, inputs.gamepad.raw().values()))
             calm = inputs.gamepad.attached and drift <= inputs.gamepad.settings.dead_zone
@@ -82,18 +73,7 @@ class Walk:
             elif levels.get("a") or levels.get("b") or self.seconds > PATIENCE:
                 self.finish("ok" if levels.get("a") else "missing")
         else:
-            self.peak = max(self.peak, level := levels.get(control, 0.0))
-            self.others |= {name for name, other in levels.items() if other > PRESS} - {control, "mouse_motion"}
-            if self.peak > PRESS and level < RELEASE:
-                self.finish("ok")
-            elif self.seconds > PATIENCE:
-                self.finish("stuck" if self.peak > PRESS else "missing")
-
-    def finish(self, result: str) -> None:
-        device, control = self.waiting.pop(0)
-        noted = {"result": result, "peak": round(self.peak, 3), "also_seen": sorted(self.others)}
-        self.results.append({"device": device, "control": control, **noted})
-        self.seconds, self.peak, self.others = 0.0, 0.0, set()
+            self.watch(levels, seconds)
 
 
 def show_input(window: Window, bindings: Bindings) -> None:
@@ -116,7 +96,7 @@ def check_input(window: Window, bindings: Bindings, devices: list[str]) -> list[
         inputs = Inputs(bindings, gamepad)
         pad = [REST, *(name for name in PAD_CONTROLS if name != "guide"), RUMBLE]
         controls = {"keyboard": [*inputs.keys, *MOTIONS.values()], "gamepad": pad}
-        walk = Walk([(device, control) for device in devices for control in controls[device]])
+        walk = DeskWalk([(device, control) for device in devices for control in controls[device]])
         for frame in window.frames():
             inputs.update(frame)
             walk.update(inputs, frame.seconds)

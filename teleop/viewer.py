@@ -15,6 +15,7 @@ from demoforge.sim.scene import get_scene
 from demoforge.teleop import hud
 from demoforge.teleop import widgets as w
 from demoforge.teleop.app import Recording
+from demoforge.teleop.board import ticks
 from demoforge.teleop.playback import SPEEDS, Playback
 from demoforge.teleop.plots import plot_episode
 from demoforge.teleop.saver import Saver
@@ -71,7 +72,7 @@ class Viewer:
     def truth(self) -> list[bool]:
         """Of each fact of the goal, at the step shown."""
         scene, states = self.stage.scene, self.playback.states()
-        return [] if states is None else hud.ticks(scene, states[1])
+        return [] if states is None else ticks(scene, states[1])
 
     def attempt(self, action: Callable[[], object], quiet: bool = False) -> None:
         """Do something that reads or changes the file. If that fails, say why and carry on."""

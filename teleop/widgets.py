@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from imgui_bundle import imgui
 
+from demoforge.teleop import board
 from demoforge.teleop.gui import FONT_SIZE
 
 Point = tuple[float, float]
@@ -15,8 +16,13 @@ def rgb(code: int, alpha: float = 1.0) -> int:
     return imgui.IM_COL32(code >> 16, code >> 8 & 255, code & 255, round(255 * alpha))
 
 
-WHITE, GREY, DARK = rgb(0xF2F4F8), rgb(0xA5ADBB), rgb(0x14171D)
-GREEN, RED, AMBER, BLUE = rgb(0x52D483), rgb(0xFF6159), rgb(0xFFC24B), rgb(0x59B8FF)
+def named(color: str) -> int:
+    """From `#rrggbb`."""
+    return rgb(int(color[1:], 16))
+
+
+WHITE, GREY, DARK = named(board.WHITE), named(board.GREY), rgb(0x14171D)
+GREEN, RED, AMBER, BLUE = map(named, (board.GREEN, board.RED, board.AMBER, board.BLUE))
 CARD, KEY = rgb(0x14171D, 0.84), rgb(0x363C49)
 TICK, CROSS, DOT = "\uf00c", "\uf00d", "\uf111"
 PLAY, PAUSE, BACKWARD, ROBOT, WARNING = "\uf04b", "\uf04c", "\uf04a", "\uf544", "\uf071"

@@ -29,11 +29,12 @@ class Frame(NamedTuple):
 
 
 class Window:
-    def __init__(self, size: tuple[int, int] = (1280, 720), quality: str = "auto") -> None:
+    def __init__(self, size: tuple[int, int] = (1280, 720), quality: str = "auto", paced: bool = True) -> None:
+        """Unless `paced`, frames never wait for this display, as when a headset sets the pace."""
         if not (SMALLEST[0] <= size[0] <= 8192 and SMALLEST[1] <= size[1] <= 8192):
             raise DemoforgeError(f"The window must be from {SMALLEST[0]} by {SMALLEST[1]} to 8192 pixels a side.")
         try:
-            _open(size)
+            _open(size, paced)
             self.gl = window_context()
             software = any(word in self.gl.info["GL_RENDERER"] for word in ("llvmpipe", "softpipe", "Software"))
             self.governor = Governor(quality, software)
@@ -42,7 +43,7 @@ class Window:
             raise
         self.closed = False
         """Whether the user has asked for it to close."""
-        self._period = 1 / max(pygame.display.get_current_refresh_rate() or 60, 30)
+        self._period = paced / max(pygame.display.get_current_refresh_rate() or 60, 30)
         self._last = time.perf_counter()
         gui.start()
 
@@ -140,7 +141,7 @@ def has_display() -> bool:
     return pygame.display.get_driver() not in ("offscreen", "dummy") or "SDL_VIDEODRIVER" in os.environ
 
 
-def _open(size: tuple[int, int]) -> None:
+def _open(size: tuple[int, int], paced: bool) -> None:
     if not has_display():
         raise DemoforgeError(
             "There is no display to open a window on. Run this on a desktop, or through `ssh -X`. "
@@ -155,7 +156,7 @@ def _open(size: tuple[int, int]) -> None:
     ):
         pygame.display.gl_set_attribute(attribute, value)
     pygame.display.set_caption("demoforge")
-    for vsync in (1, 0):
+    for vsync in (int(paced), 0):
         try:
             pygame.display.set_mode(size, pygame.OPENGL | pygame.DOUBLEBUF | pygame.RESIZABLE, vsync=vsync)
             return

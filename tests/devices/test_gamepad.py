@@ -89,3 +89,11 @@ def test_hot_plug_and_rumble(hardware, poll):
 def test_the_command_lists_it(hardware, cli):
     report = cli("devices")
     assert "gamepad" in report["devices"] and report["gamepads"][-1]["name"] == "Scripted gamepad"
+
+
+def test_grip_switches_arms_while_the_camera_button_is_held(hardware, poll):
+    hardware.set("right_bumper", 1)
+    poll()
+    hardware.set("a", 1)
+    command = poll()
+    assert command.pressed == {"switch"} and not command.steers and poll.gamepad.label("switch") == "RB + A"

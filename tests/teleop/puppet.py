@@ -126,7 +126,7 @@ def run(script, arguments):
     draws, draw, stage.Stage.draw = itertools.count(), stage.Stage.draw, draw_at_times
     note("recording", app.Recording, "run")
     note("viewer", viewer.Viewer, "run")
-    note("walk", tester.Walk, "update")
+    note("walk", tester.DeskWalk, "update")
     note("inputs", tester.Inputs, "update")
     window.Window.flip, window.Window.wait = take_turn, lambda self: FRAME
     try:

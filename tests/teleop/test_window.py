@@ -134,7 +134,7 @@ def test_the_device_check_reports_a_miswired_button(puppet, tmp_path):
 
 
 def test_devices_shows_live_input(puppet):
-    assert puppet("gamepad_live", "devices", "--live")["devices"] == ["keyboard", "gamepad"]
+    assert puppet("gamepad_live", "devices", "--live")["devices"][:2] == ["keyboard", "gamepad"]
 
 
 def test_no_gamepad_is_a_clear_error(puppet, tmp_path):

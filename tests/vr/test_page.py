@@ -1,0 +1,235 @@
+"""The page in real Chromium, with Meta's `iwer` for WebXR. With SCREENSHOTS naming a folder, pictures are kept."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from scripted_hands import copy_planner
+from scripted_page import until
+
+from demoforge.episodes.store import EpisodeFile
+
+HERE = Path(__file__).parent
+IWER = HERE / "node_modules" / "iwer" / "build" / "iwer.min.js"
+FLAGS = (
+    "--use-angle=swiftshader --enable-unsafe-swiftshader --disable-quic --no-first-run --disable-background-networking"
+)
+FLAGS += " --disable-component-update --disable-sync --no-proxy-server"
+LEVEL = (0.0, 0.0, 0.0, 1.0)
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    require(shutil.which("chromium"), "chromium")
+    require(IWER.exists(), "iwer, which `make test` gets from npm")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
+
+
+class Visitor:
+    """`mode` is controllers, hands, motion or touch."""
+
+    def __init__(self, browser, host, mode):
+        self.host, self.mode, self.errors = host, mode, []
+        width, height = (390, 760) if mode in ("motion", "touch") else (1000, 500)
+        self.page = browser.new_page(viewport={"width": width, "height": height}, ignore_https_errors=True)
+        self.page.set_default_timeout(120_000)
+        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.page.on(
+            "console",
+            lambda said: (said.type == "error" or "GL_INVALID" in said.text) and self.errors.append(said.text),
+        )
+        self.page.on("request", lambda request: request.url.startswith(host.url) or self.errors.append(request.url))
+        self.page.add_init_script(f"{IWER.read_text()};\n{(HERE / 'emulation.js').read_text()}\nemulate('{mode}');")
+        others = host.web.server.clients
+        self.page.goto(host.url)
+        self.page.wait_for_selector("#choices")
+        until(lambda: len(host.web.server.clients) > len(others))
+        self.client = host.web.server.clients[-1]
+        tilted = Rotation.from_euler("x", -0.4).as_quat().tolist()
+        self.inputs = {} if mode == "touch" else {"head": {"pose": ((0.0, 1.6, 0.0), tilted)}}
+        if mode in ("controllers", "hands"):
+            self.inputs |= {
+                side: {"pose": ((x, 1.3, -0.35), LEVEL), "clutch": False, "closed": False}
+                for side, x in (("left", -0.15), ("right", 0.2))
+            }
+        self._closed, self._finger, self._attitude = False, None, Rotation.identity()
+
+    @property
+    def pilot(self):
+        return self.host.web.seat_of(self.client).pilot
+
+    def enter(self):
+        self.page.click({"motion": "#enter-motion", "touch": "#enter-touch"}.get(self.mode, "#enter-vr"))
+        while not self.host.web.seat_of(self.client):
+            self.tick()
+            yield
+        yield from self.wait(2)
+
+    def tick(self, shot=""):
+        stamp = self.client.outbox[0]
+        if self.page.evaluate("tick", {"stamp": stamp, "inputs": self.inputs, "draw": bool(shot)}):
+            until(lambda: self.client.inbox and self.client.inbox[-1][0] == stamp)
+        assert not self.errors
+        if shot:
+            folder = os.environ.get("SCREENSHOTS")
+            return np.asarray(
+                Image.open(io.BytesIO(self.page.screenshot(path=folder and f"{folder}/{shot}.png"))).convert("RGB"), int
+            )
+
+    def wait(self, frames):
+        for _ in range(frames):
+            yield self.tick()
+
+    def point(self, target, kind, finger, x=0.0, y=0.0):
+        """Events that a script makes have no pointer to capture."""
+        script = """([target, kind, pointerId, clientX, clientY]) => {
+            Element.prototype.setPointerCapture = () => {};
+            document.querySelector(target).dispatchEvent(new PointerEvent(kind, {pointerId, clientX, clientY}));
+        }"""
+        self.page.evaluate(script, [target, f"pointer{kind}", finger, x, y])
+
+    def act(self, move, side="right"):
+        room = self.pilot.viewpoint.room[1]
+        if self.mode in ("controllers", "hands"):
+            self.inputs[side] |= {
+                "pose": move.applied(self.inputs[side]["pose"], room),
+                "clutch": True,
+                "closed": move.closed,
+            }
+            return
+        if self._finger is None:
+            self._finger = (0.0, 0.0, 0.0)
+            self.point("#slide", "down", 1)
+            self.point("#lift", "down", 2)
+        if move.closed != self._closed:
+            self.page.click("#grip")
+        self._closed = move.closed
+        if self.mode == "motion":
+            self.inputs["head"]["pose"] = move.applied(self.inputs["head"]["pose"], room)
+            return
+        self._finger, attitude = move.applied((self._finger, self._attitude.as_quat()), room)
+        self._attitude, (right, up, back) = Rotation.from_quat(attitude), 1000 * np.array(self._finger)
+        self.point("#slide", "move", 1, right, back)
+        self.point("#lift", "move", 2, 0.0, -up)
+        z_up = Rotation.from_euler("x", np.pi / 2)  # The phone starts flat, with its top ahead.
+        alpha, beta, gamma = (z_up * self._attitude * z_up.inv()).as_euler("ZXY", degrees=True).tolist()
+        self.page.evaluate(
+            "angles => dispatchEvent(new DeviceOrientationEvent('deviceorientation', angles))",
+            {"alpha": alpha, "beta": beta, "gamma": gamma},
+        )
+
+
+def assert_shows_both_cubes(picture):
+    red, green, blue = picture.transpose(2, 0, 1)
+    assert ((red > 2 * green) & (red > 90)).sum() > 20 and ((green > 1.4 * red) & (green > 1.3 * blue)).sum() > 20
+
+
+def solved(host, cli):
+    report = cli("replay", host.path, "--check")
+    assert (host.report["successes"], report["successes"], report["max_drift"]) == (1, 1, 0)
+    with EpisodeFile(host.path) as file:
+        (episode,) = file
+    assert episode.source == "web"
+    return episode
+
+
+@pytest.mark.parametrize("mode", ["controllers", "hands", "motion", "touch"])
+def test_each_way_of_steering_stacks(browser, serve, cli, mode):
+    def script(host):
+        visitor = Visitor(browser, host, mode)
+        with visitor.page:
+            yield
+            if mode == "motion":
+                assert_shows_both_cubes(visitor.tick("onlooker")[200:550])
+            yield from visitor.enter()
+            for frame, (move,) in enumerate(copy_planner(host.session)):
+                visitor.act(move)
+                if (picture := visitor.tick(mode if frame == 40 else "")) is not None:
+                    for part in np.split(picture[230:], 2, axis=1) if picture.shape[1] > 500 else [picture[150:420]]:
+                        assert_shows_both_cubes(part)
+                yield
+                if host.session.phase == "solved":
+                    break
+            assert host.web.seats[0].buzzes[1] > 0
+
+    lan = ("--lan", "--address", "127.0.0.1") if mode == "controllers" else ()
+    episode = solved(serve(script, "teleop", "stack", *lan), cli)
+    assert episode.extras["right_hand_pose"].any(axis=1).all() and ("head_pose" in episode.extras) == (mode != "touch")
+
+
+def test_two_browsers_share_the_arms(browser, serve, cli):
+    def script(host):
+        first, second = Visitor(browser, host, "controllers"), Visitor(browser, host, "motion")
+        with first.page, second.page:
+            yield
+            yield from first.enter()
+            for _ in second.enter():
+                yield first.tick()
+            assert (first.pilot.arms, second.pilot.arms) == ([1], [0])
+            for frame, (left, right) in enumerate(copy_planner(host.session)):
+                for visitor, move in ((first, right), (second, left)):
+                    visitor.act(move)
+                    visitor.tick(f"shared-{visitor.mode}" if frame == 30 and "SCREENSHOTS" in os.environ else "")
+                yield
+                if host.session.phase == "solved":
+                    break
+            assert "You have the left arm" in second.page.inner_text("#board")
+
+    episode = solved(serve(script, "teleop", "two_arm_lift"), cli)
+    assert {"right_hand_pose", "right_hand_pose_2"} <= episode.extras.keys()
+
+
+@pytest.mark.parametrize("mode", ["controllers", "hands"])
+def test_the_system_menu_and_a_drop_pause_and_a_button_keeps(browser, serve, mode):
+    def script(host):
+        visitor = Visitor(browser, host, mode)
+        with visitor.page:
+            yield
+            yield from visitor.enter()
+            hand = visitor.inputs["right"]
+            hand["clutch"] = True
+            yield from visitor.wait(4)
+            target = host.session.targets()[0][0]
+            visitor.page.evaluate("device.updateVisibilityState('visible-blurred')")
+            yield from visitor.wait(3)
+            assert host.session.phase == "paused"
+            hand["pose"] = ((0.25, 1.38, -0.35), LEVEL)
+            visitor.page.evaluate("device.updateVisibilityState('visible')")
+            yield from visitor.wait(4)
+            assert host.session.phase == "running"
+            if mode == "controllers":
+                for guessed in ("false", "true", "false"):
+                    visitor.page.evaluate(
+                        f"device.controllers.right.inputSource.gripSpace[IWER.P_SPACE].emulated = {guessed}"
+                    )
+                    yield from visitor.wait(2)
+                    assert (host.session.phase == "paused") == (guessed == "true")
+            visitor.page.evaluate("import('./main.js').then(({ link }) => link.leave())")
+            until(lambda: visitor.client.closed)
+            yield
+            assert host.session.phase == "paused"
+            until(lambda: host.web.server.clients and host.web.server.clients[0] is not visitor.client)
+            visitor.client, hand["pose"] = host.web.server.clients[0], ((0.2, 1.3, -0.35), LEVEL)
+            yield
+            yield from visitor.wait(4)
+            assert host.session.phase == "running"
+            assert host.session.targets()[0][0] == pytest.approx(target, abs=1e-3)
+            if mode == "controllers":
+                visitor.inputs["left"]["buttons"] = {"y-button": 1}
+            else:  # The left index finger's tip goes to the key.
+                joints = "device.hands.left[IWER.P_HAND_INPUT].poses.default.jointTransforms"
+                tip = visitor.page.evaluate(f"[...{joints}['index-finger-tip'].offsetMatrix].slice(12, 15)")
+                key = Rotation.from_euler("YX", (0.75, -0.4)).apply((-0.045, -0.11, 0)) + (-0.4, 1.6 - 0.17, -0.36)
+                visitor.inputs["left"]["pose"] = (key - tip).tolist(), LEVEL
+            yield from visitor.wait(3)
+
+    report = serve(script, "teleop", "stack").report
+    assert (report["episodes"], report["successes"]) == (1, 0)
