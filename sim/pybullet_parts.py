@@ -18,10 +18,12 @@ from demoforge.sim.scene import Scene
 State = list[float]
 FINGER_MASS = 0.003
 """The least mass of a finger, in kg for each N of grip. The solver needs too many iterations to stop a lighter one."""
+OBJECT_MASS = 0.0015
+"""The same for a movable object. The grip does not pass through a lighter one, which rattles between the fingers."""
 DIRECT_SHARE = 0.45
 """Of a finger's force. Under a half, so that its motor can still brake it."""
-PAD_SPIN, PAD_ROLL = 0.06, 0.03
-"""Torsional and rolling friction of a fingertip, as shares of the gripper's opening. Bullet's solver puts nearly the
+PAD = 0.06
+"""Torsional and rolling friction of a fingertip, as a share of the gripper's opening. Bullet's solver puts nearly the
 whole grip on one corner of a pad, about which the object would otherwise turn."""
 
 
@@ -79,12 +81,8 @@ class Arm(Joints):
             Servo(*columns[name], target, list(tree.joints).index(name), stiffness, armature, efforts[name])
             for name, target, stiffness, armature in zip(names, targets, robot.stiffness, robot.armature, strict=False)
         ]
-        self._rotors, self._wheels, self._zeros = (
-            add_rotors(bullet, len(names)),
-            range(len(names)),
-            [[0.0]] * len(names),
-        )
-        self._inertias = [0.0] * len(names)
+        self._rotors, self._wheels = add_rotors(bullet, len(names)), range(len(names))
+        self._inertias, self._zeros = [0.0] * len(names), [[0.0]] * len(names)
         for wheel, name in enumerate(names):
             self._gear(tree.joints[name], self._rotors, wheel, 0.0)
         self._fingers = [tree.joints[name] for name in fingers]
@@ -92,7 +90,7 @@ class Arm(Joints):
         self._finger_speed = min(joint.speed for joint in scene.finger_joints)
         self._finger_columns = [columns[name] for name in fingers]
         self._grip_force = efforts[fingers[0]]
-        pad = {"spinningFriction": PAD_SPIN * robot.opening, "rollingFriction": PAD_ROLL * robot.opening}
+        pad = dict.fromkeys(("spinningFriction", "rollingFriction"), PAD * robot.opening)
         for finger in self._fingers:
             mass = max(bullet.getDynamicsInfo(self.body, finger)[0], FINGER_MASS * self._grip_force)
             bullet.changeDynamics(self.body, finger, mass=mass)
@@ -109,10 +107,8 @@ class Arm(Joints):
 
     def load(self, state: State) -> None:
         super().load(state)
-        rest = [0.0] * len(self.links)
-        self._support = self.bullet.calculateInverseDynamics(
-            self.body, [state[at] for at, _ in self.columns], rest, rest
-        )
+        positions, rest = [state[position] for position, _ in self.columns], [0.0] * len(self.links)
+        self._support = self.bullet.calculateInverseDynamics(self.body, positions, rest, rest)
 
     def drive(self, before: State, state: State, left: float) -> None:
         """Before each physics step. The targets are still the share `left` of the way back toward `before`'s."""
@@ -186,7 +182,8 @@ class Loose:
         self._sizes = sorted(set(scene.factors.levels[index].tolist()))
         self.trees = [add_tree(bullet, model, scene.names[index], size) for size in self._sizes]
         """One of each size. All but `body` touch nothing."""
-        self.body = self.trees[0].body
+        self.body, self._least = self.trees[0].body, OBJECT_MASS * scene.setup.robot.grip_force
+        self._vary(1.0, 1.0, self._sizes[0])
         for tree in self.trees[1:]:
             bullet.setCollisionFilterGroupMask(tree.body, -1, 0, 0)
 
@@ -197,6 +194,7 @@ class Loose:
             bullet.setCollisionFilterGroupMask(self.body, -1, 0, 0)
             bullet.setCollisionFilterGroupMask(body, -1, MOVING, STILL | MOVING | FLOOR)
         self.body, self._centre = body, pose_of(root.ipos * size, root.iquat)
+        density = max(density, self._least / (root.mass[0] * size**3))
         mass, inertia = root.mass[0] * density * size**3, root.inertia * density * size**5
         bullet.changeDynamics(body, -1, mass, self._friction * friction, localInertiaDiagonal=inertia.tolist())
 

@@ -111,6 +111,11 @@ def test_a_long_object_held_by_its_end_does_not_slip():
     assert np.linalg.norm(seen[1] - seen[0]) < 0.001 and seen[1][2] > 0.15
 
 
+def test_a_light_and_slippery_cube_is_carried_at_the_first_try():
+    _, demo = demo_of("pick_place", random_physics=["mass=0.05:0.05", "friction=0.6:0.6"])
+    assert demo.success and len(demo.skills) == 3
+
+
 def test_a_lopsided_body_tumbles_alike_and_lands_on_the_floor():
     shapes = (Shape("box", (0.1, 0.03, 0.02)), Shape("sphere", (0.04, 0.04, 0.04), (0.04, 0.02, 0.0)))
     thing = Body("thing", shapes, spot(0.5, 1.2, 0.3))
