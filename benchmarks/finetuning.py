@@ -15,20 +15,12 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from learning_data import cpu_budget, planner_demos, score
+from learning_data import cpu_budget, novice_demos, planner_demos, score
 
 from demoforge.episodes import Actor, rollout
-from demoforge.policies import Demos, Score, finetune
+from demoforge.policies import Score, finetune
 from demoforge.sim import Env, episode_seeds
 from demoforge.sim.tasks import gym_id
-
-
-def novice_demos(folder, task, count, seed):
-    from scripted_operator import record
-
-    record(folder / "novice.hdf5", count, seed)
-    return Demos([folder / "novice.hdf5"])
-
 
 CASES = {
     "stack": (planner_demos, "stack", 10, 5),

@@ -13,8 +13,7 @@ import torch
 
 from demoforge.episodes import Actor, EpisodeWriter, rollout
 from demoforge.launch.generate import Generate
-from demoforge.planners import Planner
-from demoforge.policies import Budget, Demos, evaluate
+from demoforge.policies import Budget, Demos, PolicyActor, evaluate, train
 from demoforge.sim import Env, Task, episode_seeds, make_setup
 from demoforge.sim.task import Region, box, marker, spot, tool_at
 
@@ -32,6 +31,14 @@ def score(run, seed):
 def planner_demos(folder, task, count, seed):
     Generate(task, folder / f"{task}.hdf5", count, workers=1, seed=seed).run()
     return Demos([folder / f"{task}.hdf5"])
+
+
+def novice_demos(folder, task, count, seed):
+    """Slow, noisy and pausing, recorded through the app by scripted gamepad input. It knows only `stack`."""
+    from scripted_operator import record
+
+    record(folder / "novice.hdf5", count, seed)
+    return Demos([folder / "novice.hdf5"])
 
 
 def _record(path, setup, actor, seeds, max_steps):
@@ -64,19 +71,19 @@ def detour_demos(folder, count, seed):
     return _record(folder / "detour.hdf5", setup, Detour(), episode_seeds("demos", seed)[:count], 200)
 
 
-class Misjudging(Planner):
-    """In nine episodes of ten, it sees the green cube 2.5 to 5 cm further away than it is."""
+class Shaky(PolicyActor):
+    """A policy with noise on every action."""
 
-    name = "script"
-
-    def start(self, slots, seeds):
-        super().start(slots, seeds)
-        self.errors = np.array([np.random.default_rng(seed).uniform(0.025, 0.05) * (seed % 10 > 0) for seed in seeds])
+    def __init__(self, policy, size, seed):
+        super().__init__(policy, size)
+        self.random = np.random.default_rng(seed)
 
     def act(self, obs, slots):
-        return super().act(obs | {"cube_b_pos": obs["cube_b_pos"] + self.errors[slots, None] * (1, 0, 0)}, slots)
+        return (super().act(obs, slots) + self.random.normal(0, 0.3, (len(slots), 7))).clip(-1, 1)
 
 
 def mostly_poor_demos(folder, count, seed):
-    setup = make_setup("stack")
-    return _record(folder / "poor.hdf5", setup, Misjudging(setup, count), episode_seeds("demos", seed)[:count], 70)
+    """Episodes of `stack` by a shaky policy that was cloned from 5 demos."""
+    weak = train(planner_demos(folder, "stack", 5, seed), "bc", Budget(steps=1000), seed=seed).policy
+    seeds = episode_seeds("demos", seed)[5 : 5 + count]
+    return _record(folder / "poor.hdf5", weak.setup, Shaky(weak, count, seed), seeds, weak.time_limit)

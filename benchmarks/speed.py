@@ -116,17 +116,15 @@ def demos(peer, folder):
     for timestep in (0.01, 0.002):
         replayed = list(replay(make_setup("stack", timestep=timestep), episodes))
         depth = deepest_grasp([each.states for each in replayed], timestep)
-        print(
-            f"at {1000 * timestep:g} ms: {np.mean([each.success for each in replayed]):.1%} succeed; grasps sink in {depth:.2f} mm at most"
-        )
+        rate = np.mean([each.success for each in replayed])
+        print(f"at {1000 * timestep:g} ms: {rate:.1%} succeed; grasps sink in {depth:.2f} mm at most")
 
 
 def quickstart(peer, folder):
     caches, began = {"NUMBA_CACHE_DIR": str(folder / "numba"), "XDG_CACHE_HOME": str(folder / "cache")}, time.time()
     report, seconds, memory = command("quickstart", "-o", folder / "quickstart", **caches)
-    print(
-        f"quickstart with empty caches: {time.time() - began:.0f} s, {seconds:.0f} CPU-s, {memory:.0f} MB, {report['success_rate']:.1%}"
-    )
+    times = f"{time.time() - began:.0f} s, {seconds:.0f} CPU-s"
+    print(f"quickstart with empty caches: {times}, {memory:.0f} MB, {report['success_rate']:.1%}")
 
 
 if __name__ == "__main__":

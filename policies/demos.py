@@ -15,11 +15,14 @@ from demoforge.policies.policy import Policy
 from demoforge.policies.transitions import Horizon, Table
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
+from demoforge.sim.task import HOLD_STEPS
 
 TIME_ALLOWANCE = 2.0
 """The time limit, as a multiple of the length that nine in ten successful demos stay within."""
 SHORTEST_LIMIT = 5.0
 """In seconds."""
+STILL = 0.02
+"""A step in which no feature changes by more than this is a pause. Near an object, it is 0.4 mm."""
 
 
 class Demos:
@@ -91,14 +94,25 @@ class Demos:
         failures: bool = False,
         inputs: Callable[[Tensor], Tensor] | None = None,
         pay: Callable[[Episode], np.ndarray] | None = None,
+        pauses: bool = True,
     ) -> Table:
-        """Every usable step as a row for `policy`, with `inputs` of its features, and `pay` for the stored rewards."""
+        """Every usable step as a row for `policy`, with `inputs` of its features, and `pay` for the stored rewards.
+
+        Without `pauses`, steps in which nothing changed are left out, but for an episode's last few.
+        """
 
         def rows(index: int) -> Iterator[np.ndarray]:
             for episode, actions in self.episodes(index, failures, pay is not None, policy.features.sizes):
                 seen = policy.features(episode.obs) if inputs is None else inputs(policy.see(episode.obs)).cpu().numpy()
                 steps = policy.steps.from_actions({key: value[:-1] for key, value in episode.obs.items()}, actions)
-                yield horizon.rows(seen, steps, pay(episode) if pay else episode.rewards, episode.terminated)
+                rewards = pay(episode) if pay else episode.rewards
+                if horizon.bootstraps and not (episode.has_last or episode.terminated):
+                    seen, steps, rewards = seen[:-1], steps[:-1], rewards[:-1]
+                if not pauses:
+                    kept = np.abs(np.diff(seen, axis=0)).max(axis=1) > STILL
+                    kept[-HOLD_STEPS:] = True
+                    seen, steps, rewards = seen[np.append(kept, True)], steps[kept], rewards[kept]
+                yield horizon.rows(seen, steps, rewards, episode.terminated)
 
         return Table([rows(index) for index in range(len(self.paths))], self.weights, policy.centre.device)
 

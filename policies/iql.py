@@ -9,8 +9,8 @@ from demoforge.policies.demos import Demos
 from demoforge.policies.gaussian import GaussianPolicy, squash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.networks import Adam, Mlp
-from demoforge.policies.offline import Offline, OfflineLearner
-from demoforge.policies.transitions import Horizon
+from demoforge.policies.offline import Offline, OfflineLearner, blur
+from demoforge.policies.transitions import Horizon, columns
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Iql(Offline):
     horizon: Horizon = Horizon(discount=0.97, lookahead=3)  # noqa: RUF009
     expectile: float = 0.8
     """How far up among the data's actions a state's value lies: 0.5 is their mean."""
-    greed: float = 1.5
-    """A step's weight grows by a factor e for each 1 / greed standard deviations of advantage."""
+    greed: float = 50.0
+    """A step's weight is exp(greed * advantage), with the largest value in the data counting as 1."""
     critic_rate: float = 1e-3
     smoothing: float = 0.02
 
@@ -31,6 +31,8 @@ class ImplicitQLearning(OfflineLearner):
     def __init__(self, demos: Demos, device: torch.device, settings: Iql) -> None:
         policy = GaussianPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
         super().__init__(policy, demos.table(policy, settings.horizon, failures=True), settings)
+        paid = columns(self.table.rows, policy.steps.size)
+        paid.reward.div_(paid.outcome.abs().max().clamp(min=1e-6))
         self.critics = Critics(
             policy.input_size + policy.steps.size, settings.hidden, False, settings.critic_rate, device
         )
@@ -47,7 +49,7 @@ class ImplicitQLearning(OfflineLearner):
         self.value_optimiser.descend((side * advantage.square()).mean())
         critic_loss = self.critics.fit(batch, target, settings.smoothing)
         advantage = advantage.detach()
-        weight = (advantage * (settings.greed / (advantage.std() + 1e-6))).clamp(max=3.0).exp()
-        errors = (squash(self.policy(self.blur(batch.inputs))[0]) - batch.steps).square()
+        weight = (advantage * settings.greed).clamp(max=4.0).exp()
+        errors = (squash(self.policy(blur(batch.inputs, settings.input_noise))[0]) - batch.steps).square()
         loss = self.optimiser.descend((errors * (weight / weight.mean())).mean(), rate_share)
         return {"loss": loss, "critic_loss": critic_loss}

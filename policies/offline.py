@@ -28,6 +28,10 @@ class Offline:
     """The standard deviation of noise on the features, which makes the policy smooth between few demos."""
 
 
+def blur(features: Tensor, noise: float) -> Tensor:
+    return features.add(torch.randn_like(features), alpha=noise) if noise else features
+
+
 class OfflineLearner(Learner):
     def __init__(self, policy: Policy, table: Table, settings: Offline) -> None:
         super().__init__()
@@ -41,10 +45,6 @@ class OfflineLearner(Learner):
 
     def sample(self, count: int) -> Batch:
         return columns(self.table.sample(count), self.policy.steps.size)
-
-    def blur(self, features: Tensor) -> Tensor:
-        noise = self.settings.input_noise
-        return features.add(torch.randn_like(features), alpha=noise) if noise else features
 
     def advance(self, progress: float) -> Metrics:
         self.updates += 1
@@ -63,22 +63,26 @@ class Cloning(OfflineLearner):
 
     def update(self, rate_share: float) -> Metrics:
         batch = self.sample(self.settings.batch_size)
-        loss = torch.nn.functional.mse_loss(squash(self.policy(self.blur(batch.inputs))[0]), batch.steps)
+        loss = torch.nn.functional.mse_loss(
+            squash(self.policy(blur(batch.inputs, self.settings.input_noise))[0]), batch.steps
+        )
         return {"loss": self.optimiser.descend(loss, rate_share)}
 
 
 class FlowCloning(OfflineLearner):
-    """Flow matching on chunks of steps. Past an episode's end, a chunk repeats its last step."""
+    """Flow matching on chunks of steps, with the pauses cut out. Past an episode's end, a chunk repeats its last."""
 
     policy: FlowPolicy
 
     def __init__(self, demos: Demos, device: torch.device, settings: Offline) -> None:
         policy = FlowPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
-        super().__init__(policy, demos.table(policy, Horizon()), settings)
+        super().__init__(policy, demos.table(policy, Horizon(), pauses=not policy.simulated), settings)
 
     def update(self, rate_share: float) -> Metrics:
         table, policy = self.table, self.policy
         firsts, whole = table.draw(self.settings.batch_size), columns(table.rows, policy.steps.size)
         window = firsts[:, None] + torch.minimum(torch.arange(policy.chunk), whole.steps_left[firsts].long())
         features, chunks = whole.inputs[firsts].to(table.device), whole.steps[window].flatten(1).to(table.device)
-        return {"loss": self.optimiser.descend(policy.loss(self.blur(features), chunks), rate_share)}
+        return {
+            "loss": self.optimiser.descend(policy.loss(blur(features, self.settings.input_noise), chunks), rate_share)
+        }

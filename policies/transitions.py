@@ -32,9 +32,14 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Horizon:
-    discount: float = 0.97
+    discount: float = 0.0
     lookahead: int = 1
     """The steps of real reward before a value is bootstrapped."""
+
+    @property
+    def bootstraps(self) -> bool:
+        """Whether anything is learned from what follows a step."""
+        return self.discount > 0
 
     def rows(self, inputs: np.ndarray, steps: np.ndarray, rewards: np.ndarray, terminated: bool) -> np.ndarray:
         """The table of an episode with T steps and T + 1 inputs."""
