@@ -28,7 +28,8 @@ def copy_planner(session, frames_a_step=1, patience=3):
     """Yields a `Move` for each arm in each frame.
 
     The hands go blind, but for a look before each grasp and release: they wait `patience` control steps, as people
-    do under delay, and make up what the commanded pose is off by.
+    do under delay, and make up what the commanded pose is off by. The copy can fail where the plan takes a wrist to its
+    limit, which the app keeps an operator away from.
     """
     setup = session.scene.setup
     (plan,) = rollout(Env(setup), Planner(setup, 1), [session.take.seed], 600)

@@ -15,6 +15,7 @@ LONG = {"discard": "undo", "assist": "autopilot", "switch": "recentre"}
 """What those buttons do instead when they are held for `LONG_SECONDS`."""
 LONG_SECONDS = 0.7
 LOST = "Bring your {} hand back into view"
+PHONE_LOST = "The phone has lost its place. Let its camera see the room"
 
 
 class Pilot:
@@ -72,7 +73,7 @@ class Pilot:
             ("head", "left_hand", "right_hand"), (reading.head, *(h.pose for h in reading.hands)), strict=True
         )
         poses = {f"{name}_pose": compose(room, pose) for name, pose in tracked if pose}
-        trouble = LOST.format(SIDES[min(self._lost)]) if self._lost else ""
+        trouble = (PHONE_LOST if reading.kind == "phone" else LOST).format(SIDES[min(self._lost)]) if self._lost else ""
         return Command(tuple(arms), pressed - {"switch"}, held, trouble=trouble, poses=poses)
 
     def _watch_hands(self, reading: Reading) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from demoforge.sim.setup import Setup
 MANIFEST = Path(__file__).resolve().with_name("manifest") / "actions.json"
 ACTION_SET = "/actions/teleop"
 NAMES = {
-    "knuckles": dict(zip(BUTTONS, ("R A", "R B", "R stick", "L A", "L B", "L stick"), strict=True)),
+    "knuckles": dict(zip(BUTTONS, ("right A", "right B", "R stick", "left A", "left B", "L stick"), strict=True)),
     "vive_controller": dict(
         zip(BUTTONS, ("R pad left", "R menu", "R pad up", "R pad right", "L menu", "R pad down"), strict=True)
     ),
@@ -36,19 +37,27 @@ def _import_openvr() -> Any:
     return openvr
 
 
+def _is_installed(openvr: Any) -> bool:
+    """Where it is not, Valve's loader would complain on standard error of a file that the user has never heard of."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            return bool(openvr.isRuntimeInstalled())
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 def find_headset() -> str:
     """What stands in the way of `--device vr`, or nothing. This does not start SteamVR."""
     try:
         openvr = _import_openvr()
     except DemoforgeError:
         return "SteamVR does not run on this machine"
-    return (
-        "SteamVR is not installed"
-        if not openvr.isRuntimeInstalled()
-        else ""
-        if openvr.isHmdPresent()
-        else "no headset is attached"
-    )
+    if not _is_installed(openvr):
+        return "SteamVR is not installed"
+    return "" if openvr.isHmdPresent() else "no headset is attached"
 
 
 class SteamVR(TrackedDevice):
@@ -58,7 +67,7 @@ class SteamVR(TrackedDevice):
 
     def __init__(self, setup: Setup, bindings: Bindings, motion_scale: float = 1.0) -> None:
         self._vr = vr = _import_openvr()
-        if not vr.isRuntimeInstalled():
+        if not _is_installed(vr):
             raise DemoforgeError(f"SteamVR is not installed. Install it from Steam, and start it once. {INSTEAD}")
         try:
             self._system = vr.init(vr.VRApplication_Scene)

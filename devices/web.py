@@ -12,7 +12,7 @@ STALE_MILLISECONDS = 600
 """A reading counts only if the frame that it answers is younger than this. So a stall in either direction holds the
 arm, and what piles up meanwhile is dropped."""
 SEAT_MILLISECONDS = 5000
-"""For how long a dropped operator is waited for, before the others get that arm."""
+"""For how long a dropped or silent operator is waited for, before the others get that arm."""
 NOBODY, STALE, DROPPED = "Waiting for an operator", "The connection is too slow", "An operator's connection has dropped"
 
 
@@ -80,7 +80,7 @@ class Web(TrackedDevice):
     def _seat_clients(self) -> None:
         """A page gets a seat by sending a reading, if a dropped one's is empty or there is an arm to spare."""
         arms = self.onlooker.all_arms
-        seats = [s for s in self.seats if not s.client.closed or self.stamp - s.stamp < SEAT_MILLISECONDS]
+        seats = [s for s in self.seats if self.stamp - s.stamp < SEAT_MILLISECONDS]
         for client in self.server.clients:
             if client.inbox and not client.closed and not self.seat_of(client):
                 place = next((index for index, seat in enumerate(seats) if seat.client.closed), len(seats))

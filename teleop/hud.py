@@ -71,10 +71,12 @@ def status(session: "Session", device: Device, held: frozenset[str], saving: boo
         words = notice
     elif take.helper is not None:
         words = "Move to step in"
-    elif not session.steerings[session.arm].levelling:
-        words = f"{device.label('level')} points the gripper straight down again" if device.label("level") else ""
+    elif not session.steerings[session.arm].levelling and device.label("level"):
+        words = f"{device.label('level')} points the gripper straight down again"
     elif "drag" in held:
         words = "Turn the wheel to go up and down"
+    elif len(session.steerings) > 1:
+        words = f"You have {session.scene.arm_words(session.arm)}. {device.label('switch')} switches"
     elif saving and not session.attempts and not take.steps:
         words = "The line shows what is under the gripper. Each success is saved by itself"
     else:

@@ -14,7 +14,7 @@ from demoforge.teleop.board import Line
 if TYPE_CHECKING:
     import moderngl
 
-PIXELS, MARGIN, CARD = (900, 720), 28, (20, 23, 29, 235)
+PIXELS, MARGIN, GAP, CARD = (900, 720), 28, 14, (20, 23, 29, 235)
 METRES = (0.7, 0.56)
 VERTEX = """
 uniform mat4 camera;  // From the panel's own frame, whose origin is the middle of its top edge.
@@ -36,8 +36,12 @@ void main() { pixel = texture(picture, spot); }
 def panel_place(setup: Setup) -> Pose:
     """Seen from the operator's place: beside one arm, and beyond the work of two."""
     if len(setup.task.arms) == 1:
-        return (-0.48, 0.06, -0.88), from_rotvec((0.0, 0.5, 0.0))
+        return (-0.5, 0.06, -1.05), from_rotvec((0.0, 0.4, 0.0))
     return (0.0, 0.3, -1.15), from_rotvec((0.0, 0.0, 0.0))
+
+
+def _indent(line: Line) -> int:
+    return line.size + 6 if line.mark else 0
 
 
 class Panel:
@@ -51,6 +55,8 @@ class Panel:
         self._program["size"].value = METRES  # type: ignore[union-attr]
         self._quad, self._texture = gl.vertex_array(self._program, []), gl.texture(PIXELS, 4)
         self._texture.repeat_x = self._texture.repeat_y = False
+        self._sheet = pygame.Surface(PIXELS, pygame.SRCALPHA, 32, (0xFF << 16, 0xFF << 8, 0xFF, 0xFF << 24))
+        self._texture.swizzle, self._row = "BGRA", functools.lru_cache(32)(self._letter)
         self._lines: list[Line] | None = None
 
     def release(self) -> None:
@@ -60,21 +66,21 @@ class Panel:
     def write(self, lines: list[Line]) -> None:
         if lines == self._lines:
             return
-        self._lines, sheet = lines, pygame.Surface(PIXELS, pygame.SRCALPHA)
-        indents = [line.size + 6 if line.mark else 0 for line in lines]
-        rows = [
-            self._font(line.size).render(line.words, True, line.color, wraplength=PIXELS[0] - 2 * MARGIN - indent)
-            for line, indent in zip(lines, indents, strict=True)
-        ]
-        height, y = sum(row.height + 14 for row in rows) + 2 * MARGIN - 14, MARGIN
+        self._lines, sheet, rows = lines, self._sheet, [self._row(line) for line in lines]
+        sheet.fill(0)
+        height, y = sum(row.height + GAP for row in rows) + 2 * MARGIN - GAP, MARGIN
         pygame.draw.rect(sheet, CARD, (0, 0, PIXELS[0], height), border_radius=24)
-        for line, indent, row in zip(lines, indents, rows, strict=True):
+        for line, row in zip(lines, rows, strict=True):
             if line.mark:
                 pygame.draw.circle(sheet, line.color, (MARGIN + 14, y + 0.6 * line.size), 12, 3 * (line.mark == "ring"))
-            sheet.blit(row, (MARGIN + indent, y))
-            y += row.height + 14
-        self._texture.write(pygame.image.tobytes(sheet, "RGBA"))
+            sheet.blit(row, (MARGIN + _indent(line), y))
+            y += row.height + GAP
+        self._texture.write(sheet.get_view("0"))
         self._texture.build_mipmaps()
+
+    def _letter(self, line: Line) -> pygame.Surface:
+        width = PIXELS[0] - 2 * MARGIN - _indent(line)
+        return self._font(line.size).render(line.words, True, line.color, wraplength=width)
 
     def draw(self, camera: Camera, stand: Pose) -> None:
         """Onto the scene that has just been drawn from this camera."""

@@ -126,7 +126,6 @@ class Session:
     def _obey_buttons(self, pressed: frozenset[str]) -> None:
         if "switch" in pressed and len(self.steerings) > 1:
             self.arm = (self.arm + 1) % len(self.steerings)
-            self._say(f"You have {self.scene.arm_words(self.arm)}")
         elif "keep" in pressed:
             if self.take.steps:
                 self._finish(KEPT)

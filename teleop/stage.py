@@ -13,14 +13,14 @@ from demoforge.teleop.window import Window
 
 INSET = (264, 176)
 """In the widgets' units."""
-WIDE = 2.0
+WIDE = 2.3
 """The camera's distance in metres, with more than one arm."""
 
 
 class Stage(Tableau):
     def __init__(self, window: Window, scene: Scene) -> None:
         super().__init__(scene)
-        self.window, self.orbit = window, Orbit() if len(self.guides) == 1 else Orbit(distance=WIDE, elevation=0.6)
+        self.window, self.orbit = window, Orbit() if len(self.guides) == 1 else Orbit(distance=WIDE, elevation=0.7)
         self.arm = 0
         """The one that the insets follow."""
         self._renderer = Renderer(scene, window.gl)

@@ -30,7 +30,8 @@ export async function runHeadset(scene, link, renderer) {
   const { session, space } = xr, board = new Board(scene.panel), keypad = new Keypad();
   let kind = "controllers", hands = [{}, {}];
   const hasBeenTracked = [false, false];
-  const sourceOf = (side) => [...session.inputSources].find((s) => s.handedness === SIDES[side] && (s.hand || s.gamepad));
+  const sourceOf = (side) => [...session.inputSources].find((s) => (
+    s.handedness === SIDES[side] && (s.hand || (s.gamepad && s.targetRayMode === "tracked-pointer"))));
   link.onBuzz = (side) => sourceOf(side)?.gamepad?.hapticActuators?.[0]?.pulse(scene.rumble, 40);
 
   function onFrame(_, frame) {

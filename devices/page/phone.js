@@ -9,7 +9,7 @@ const element = (id) => document.getElementById(id);
 class Controls {
   position = [0, 0, 0];
   turn = 0;
-  #down = new Set(); #tapped = new Set(); #fingers = new Map();
+  #down = new Set(); #tapped = new Set(); #fingers = new Map(); #lifted = false;
 
   constructor(signal) {
     const follow = (target, press, move, release) => {
@@ -38,19 +38,22 @@ class Controls {
         if (!before) return;
         drag(event.clientX - before.clientX, event.clientY - before.clientY);
         this.#fingers.set(event.pointerId, event);
-      }, (event) => this.#fingers.delete(event.pointerId));
+      }, (event) => (this.#lifted ||= this.#fingers.delete(event.pointerId) && !this.#fingers.size));
     }
   }
 
+  /** It stays up until that has been sent, however soon the next finger comes. */
   get clutch() {
-    return this.#fingers.size > 0;
+    return this.#fingers.size > 0 && !this.#lifted;
   }
 
   /** A tap is kept until it has been sent, however short it was. */
   send(link, pose, more) {
     const held = new Set([...this.#down, ...this.#tapped]), stick = [Number(held.delete("view")), 0];
     const hands = [{}, { pose, clutch: this.clutch, stick }];
-    if (link.send({ kind: "phone", hands, held: [...held], ...more })) this.#tapped.clear();
+    if (!link.send({ kind: "phone", hands, held: [...held], ...more })) return;
+    this.#tapped.clear();
+    this.#lifted = false;
   }
 }
 

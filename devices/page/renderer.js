@@ -12,7 +12,7 @@ export class Renderer {
   #scene; #programs = {}; #meshes; #shadowMap; #shadowTarget; #solid = []; #clear = []; #textures = new Map();
 
   constructor(canvas, scene) {
-    const gl = (this.gl = canvas.getContext("webgl2", { alpha: false }));
+    const gl = (this.gl = canvas.getContext("webgl2", { alpha: false, xrCompatible: true }));
     if (!gl) throw new Error("This browser has no WebGL 2");
     this.#scene = scene;
     for (const [kind, sources] of Object.entries(scene.shaders)) this.#programs[kind] = this.#compile(sources);

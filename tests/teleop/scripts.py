@@ -11,7 +11,14 @@ from demoforge.devices import load_bindings
 from demoforge.devices.names import PAD_CONTROLS
 
 AXES = (("d", "a"), ("w", "s"), ("e", "q"))
-X_KEYS = {"space": "space", "shift": "Shift_L", "enter": "Return", "backspace": "BackSpace", "esc": "Escape"}
+X_KEYS = {
+    "space": "space",
+    "shift": "Shift_L",
+    "enter": "Return",
+    "backspace": "BackSpace",
+    "esc": "Escape",
+    "tab": "Tab",
+}
 X_KEYS |= {name: name.capitalize() for name in ("left", "right", "up", "down")}
 
 
@@ -87,6 +94,19 @@ def mouse_stack(puppet):
     puppet.xdotool("mouseup", 1)
     yield from puppet.until(lambda: session.phase == "solved")
     pygame.event.post(pygame.Event(pygame.QUIT))
+
+
+def two_arms(puppet):
+    session = yield from puppet.start()
+    yield from puppet.tap("Tab")
+    before = session.env.observe()["eef_pos"][0]
+    puppet.hold("q")
+    yield from puppet.wait(13)
+    puppet.shot("two_arms")
+    puppet.hold()
+    left, right = (session.env.observe()["eef_pos"][0] - before)[[2, 5]]
+    assert abs(left) < 0.005 and right < -0.03
+    yield from puppet.tap("Escape")
 
 
 def gamepad_session(puppet):

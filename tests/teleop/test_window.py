@@ -79,6 +79,10 @@ def test_mouse_stacks_from_another_angle(puppet, tmp_path, assert_usable):
     assert_usable(tmp_path / "a.hdf5", "keyboard")
 
 
+def test_tab_switches_arms(puppet, tmp_path):
+    assert not puppet("two_arms", "teleop", "handover", "-o", tmp_path / "a.hdf5", *SMALL)["total"]
+
+
 def test_a_whole_session_on_the_gamepad(puppet, tmp_path, assert_usable):
     assert puppet("gamepad_session", "teleop", *SMALL, cwd=tmp_path)["file"] == "stack.hdf5"
     assert_usable(tmp_path / "stack.hdf5", "gamepad")

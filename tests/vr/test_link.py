@@ -148,6 +148,16 @@ def test_arms_are_switched_shared_and_given_back(serve):
     serve(script, "teleop", "handover")
 
 
+def test_a_page_left_open_in_the_background_gives_up_its_arm(serve):
+    def script(host):
+        with ScriptedPage(host.web) as asleep, ScriptedPage(host.web) as awake:
+            yield from frames(3, asleep)
+            yield from frames(105, awake)
+            assert host.web.seats[0].client is awake.client and not host.session.trouble
+
+    serve(script, "teleop", "stack")
+
+
 def test_the_autopilot_runs_with_no_operator(serve):
     assert serve(lambda host: iter([None] * 500), "teleop", "lift", "--autopilot", "-n", 1).report["successes"] == 1
 

@@ -70,17 +70,19 @@ class Wearer(Runtime):
             Image.fromarray(np.hstack(list(self.pictures.values()))).save(Path(folder) / f"{name}.png")
 
     def solve(self, frames_a_step=1):
-        """Yields in each frame, until the task is solved."""
+        """Yields in each frame, until the task is solved. An attempt that goes wrong is discarded."""
         sides = ("left", "right")[-len(self.session.steerings) :]
-        for moves in copy_planner(self.session, frames_a_step):
-            if self.session.phase == "solved":
-                return
-            for side, move in zip(sides, moves, strict=True):
-                self.poses[side] = move.applied(self.poses[side], self.device.pilots[0].viewpoint.room[1])
-                self.controls[f"{side}/trigger/pull"] = float(move.closed)
-                self.clutch(side)
-            yield
-        raise AssertionError("the hands did not solve it")
+        while True:
+            for moves in copy_planner(self.session, frames_a_step):
+                if self.session.phase == "solved":
+                    return
+                for side, move in zip(sides, moves, strict=True):
+                    self.poses[side] = move.applied(self.poses[side], self.device.pilots[0].viewpoint.room[1])
+                    self.controls[f"{side}/trigger/pull"] = float(move.closed)
+                    self.clutch(side)
+                yield
+            self.controls.clear()
+            yield from self.press("right/b/click")
 
 
 def solve(vr):
@@ -219,7 +221,7 @@ def unplugged(vr):
 def run(script, controller, arguments, frame=FRAME):
     with tempfile.TemporaryDirectory() as folder:
         vr = Wearer(folder, controller)
-        turns, frames = script(vr), iter(range(20_000))
+        turns, frames = script(vr), iter(range(50_000))
         wait, draw, flip, start = SteamVR.wait, headset.Headset.draw, window.Window.flip, session.Session.__init__
 
         def take_turn(device):
