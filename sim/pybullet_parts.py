@@ -92,8 +92,9 @@ class Arm(Joints):
         self._grip_force = efforts[fingers[0]]
         pad = dict.fromkeys(("spinningFriction", "rollingFriction"), PAD * robot.opening)
         for finger in self._fingers:
-            mass = max(bullet.getDynamicsInfo(self.body, finger)[0], FINGER_MASS * self._grip_force)
-            bullet.changeDynamics(self.body, finger, mass=mass)
+            mass, _, inertia = bullet.getDynamicsInfo(self.body, finger)[:3]
+            mass = max(mass, FINGER_MASS * self._grip_force)
+            bullet.changeDynamics(self.body, finger, mass, localInertiaDiagonal=inertia)
         for link in branches(scene.links, [link.name for link in scene.links if link.joint in scene.finger_joints]):
             if link.collision:
                 bullet.changeDynamics(self.body, tree.links[f"arm{arm}/{link.name}"], **pad)
