@@ -33,6 +33,7 @@ CASES = {
 
 def ours(demos, method, minutes, seed):
     run = finetune(None, demos, method, cpu_budget(60 * minutes, enough=0.99), seed=seed)
+    print("validation:", *(f"{point.seconds:.0f}s:{point.score.rate:.0%}" for point in run.curve))
     start, last = run.curve[0], run.curve[-1]
     return {
         "cloned": start.score.rate,
