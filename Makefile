@@ -36,7 +36,7 @@ tests/vr/node_modules: tests/vr/package.json
 	@echo '$(FILES)' | cmp -s - $@ || echo '$(FILES)' > $@
 
 .venv/linked: .venv/dependencies .venv/files
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e . -C editable_mode=strict
+	$(BIN)/pip install -qq --no-deps --no-build-isolation -e . -C editable_mode=strict
 	touch $@
 
 # Numba notices a change to a kernel's own file, but not to the functions that the kernel calls.

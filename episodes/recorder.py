@@ -22,7 +22,9 @@ class Recorder:
             "actors": ((), np.uint8),
             "contacts": ((len(env.contact_pairs),), np.bool_),
         }
-        self._rows = {name: np.zeros((env.size, 128, *shape), dtype) for name, (shape, dtype) in shapes.items()}
+        self._rows: dict[str, np.ndarray] = {
+            name: np.zeros((env.size, 128, *shape), dtype) for name, (shape, dtype) in shapes.items()
+        }
 
     def begin(self, slots: np.ndarray) -> None:
         """Start new episodes from wherever the environment is in these slots."""

@@ -23,8 +23,8 @@ class FlowPolicy(Policy):
         task: Setup | Foreign,
         time_limit: int,
         hidden: Sequence[int] = (256, 256, 256),
-        chunk: int = 16,
-        stride: int = 8,
+        chunk: int = 8,
+        stride: int = 4,
         stages: int = 6,
     ) -> None:
         super().__init__(task, time_limit)

@@ -73,10 +73,16 @@ class FlowCloning(OfflineLearner):
     """Flow matching on chunks of steps, with the pauses cut out. Past an episode's end, a chunk repeats its last."""
 
     policy: FlowPolicy
+    brisk = 0.45
+    """Demos whose mean step is larger get short chunks, for feedback. Slower ones need long ones to get anywhere."""
 
     def __init__(self, demos: Demos, device: torch.device, settings: Offline) -> None:
-        policy = FlowPolicy(demos.task(), demos.time_limit, settings.hidden).to(device)
-        super().__init__(policy, demos.table(policy, Horizon(), pauses=not policy.simulated), settings)
+        reader = FlowPolicy(demos.task(), demos.time_limit, hidden=()).to(device)
+        table = demos.table(reader, Horizon(), pauses=not reader.simulated)
+        pace = columns(table.sample(5000), reader.steps.size).steps[:, :-1].abs().amax(1).mean().item()
+        stride = 4 if pace > self.brisk else 8
+        policy = FlowPolicy(reader.task, demos.time_limit, settings.hidden, 2 * stride, stride).to(device)
+        super().__init__(policy, table, settings)
 
     def update(self, rate_share: float) -> Metrics:
         table, policy = self.table, self.policy
