@@ -14,7 +14,7 @@ class PybulletEngine:
 
     def __init__(self, scene: Scene, size: int, contact_pairs: list[tuple[str, str]]) -> None:
         model, task, self._substeps = build_model(scene, []), scene.setup.task, scene.setup.substeps
-        self.bullet = bullet = make_world(model)
+        self.bullet = bullet = make_world(model, scene.setup.robot.opening)
         self._solver = scene.layout.solver
         table = add_tree(bullet, model, "table")
         self.arms = [Arm(bullet, model, scene, arm) for arm in range(len(task.arms))]

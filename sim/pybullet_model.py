@@ -15,12 +15,14 @@ import mujoco
 import numpy as np
 
 from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.grippers import FULL_OPENING
 from demoforge.sim.mujoco_engine import FASTEST
-from demoforge.sim.poses import Numbers, Pose, to_matrix
+from demoforge.sim.poses import Numbers, Pose, clamp, to_matrix
 from demoforge.sim.scene import FLOOR_HEIGHT
 
 STILL, MOVING, FLOOR = 1, 2, 4
 """Collision groups. Two links collide if the group of either is in the other's mask."""
+ITERATIONS = 40
 SLOP = 2.5e-4
 """Metres by which bodies rest inside one another. Bullet finds no contact between boxes that merely touch."""
 
@@ -66,8 +68,8 @@ class Tree(NamedTuple):
     """Those that move, in PyBullet's order."""
 
 
-def make_world(model: mujoco.MjModel) -> Client:
-    """A world with only the floor in it."""
+def make_world(model: mujoco.MjModel, opening: float) -> Client:
+    """A world with only the floor in it. The solver works longer for a gripper whose `opening` is small."""
     bullet = Client()
     # Unlike the default broadphase, this one finds the same pairs whatever came before.
     bullet.resetSimulation(bullet.RESET_USE_SIMPLE_BROADPHASE)
@@ -76,7 +78,7 @@ def make_world(model: mujoco.MjModel) -> Client:
         fixedTimeStep=model.opt.timestep,
         deterministicOverlappingPairs=1,
         enableFileCaching=0,
-        numSolverIterations=40,
+        numSolverIterations=round(ITERATIONS * clamp(FULL_OPENING / opening, 1, 4)),
         numNonContactInnerIterations=2,
         contactSlop=SLOP,
         contactERP=min(20 * model.opt.timestep, 0.2),

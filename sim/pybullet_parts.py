@@ -22,9 +22,9 @@ OBJECT_MASS = 0.0015
 """The same for a movable object. The grip does not pass through a lighter one, which rattles between the fingers."""
 DIRECT_SHARE = 0.45
 """Of a finger's force. Under a half, so that its motor can still brake it."""
-PAD = 0.06
-"""Torsional and rolling friction of a fingertip, as a share of the gripper's opening. Bullet's solver puts nearly the
-whole grip on one corner of a pad, about which the object would otherwise turn."""
+PAD = 0.0048
+"""Torsional and rolling friction of a fingertip, in metres. Bullet's solver puts nearly the whole grip on one corner
+of a pad, about which the object would otherwise turn."""
 
 
 class Servo(NamedTuple):
@@ -90,7 +90,7 @@ class Arm(Joints):
         self._finger_speed = min(joint.speed for joint in scene.finger_joints)
         self._finger_columns = [columns[name] for name in fingers]
         self._grip_force = efforts[fingers[0]]
-        pad = dict.fromkeys(("spinningFriction", "rollingFriction"), PAD * robot.opening)
+        pad = dict.fromkeys(("spinningFriction", "rollingFriction"), PAD)
         for finger in self._fingers:
             mass, _, inertia = bullet.getDynamicsInfo(self.body, finger)[:3]
             mass = max(mass, FINGER_MASS * self._grip_force)

@@ -111,8 +111,9 @@ def test_a_long_object_held_by_its_end_does_not_slip():
     assert np.linalg.norm(seen[1] - seen[0]) < 0.001 and seen[1][2] > 0.15
 
 
-def test_a_light_and_slippery_cube_is_carried_at_the_first_try():
-    _, demo = demo_of("pick_place", random_physics=["mass=0.05:0.05", "friction=0.6:0.6"])
+@pytest.mark.parametrize("options", [{"random_physics": ["mass=0.05:0.05", "friction=0.6:0.6"]}, {"robot": "so101"}])
+def test_a_light_cube_is_carried_at_the_first_try(options):
+    _, demo = demo_of("pick_place", 4, **options)
     assert demo.success and len(demo.skills) == 3
 
 
