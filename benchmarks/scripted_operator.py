@@ -150,7 +150,7 @@ def operate(session, gamepad, camera, settings, random, clumsiness=1.0):
 
 def record(path, count, seed):
     """Add `count` successes to the file, and return the lengths of its episodes and the number of attempts."""
-    os.environ["SDL_VIDEODRIVER"] = "dummy"
+    os.environ.update(SDL_VIDEODRIVER="dummy", SDL_NO_SIGNAL_HANDLERS="1")
     import pygame
 
     pygame.display.init()

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import threading
@@ -66,8 +67,10 @@ def test_the_file_follows_the_contract(path):
     assert os.fsencode(path.parents[1]) not in path.read_bytes()
 
 
-def test_robomimic_reads_it_even_after_deletes(path):
-    dataset = pytest.importorskip("robomimic.utils.dataset")
+def test_robomimic_reads_it_even_after_deletes(require, path):
+    require(importlib.util.find_spec("robomimic"), "robomimic")
+    from robomimic.utils import dataset
+
     dataset.ObsUtils.initialize_obs_utils_with_obs_specs({"obs": {"low_dim": list(WIDTHS), "rgb": []}})
     delete_episodes(write(path, range(5)), ["demo_0", "demo_3"])
     options = {"load_next_obs": False, "hdf5_cache_mode": "low_dim", "seq_length": 4}

@@ -120,6 +120,7 @@ class Runtime:
             return openvr.VRCompositorError_InvalidTexture
         self._submitted.add(eye)
         pixels = np.zeros((SIZE[1], SIZE[0], 4), np.uint8)
+        gl.glFinish()  # As a compositor does before it reads.
         gl.glBindTexture(0x0DE1, name)
         gl.glGetTexImage(0x0DE1, 0, 0x1908, 0x1401, ctypes.c_void_p(pixels.ctypes.data))  # RGBA bytes.
         self.pictures[eye] = pixels[::-1, :, :3]
