@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := sim episodes devices planners policies teleop launch
 FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort)
 
-.PHONY: install demo test lint FORCE
+.PHONY: install demo test lint benchmark FORCE
 
 install: .venv/linked .venv/kernels
 
@@ -18,6 +18,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p demoforge.,$(PACKAGES))
 	$(BIN)/lint-imports
+
+benchmark: install .peers/robosuite
+	$(BIN)/python benchmarks/speed.py --robosuite .peers/robosuite/bin/python
+
+.peers/robosuite:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet robosuite==1.5.2 mujoco==3.3.7 h5py || (rm -r $@; false)
 
 # The WebXR emulator. With no npm, the browser tests skip.
 tests/vr/node_modules: tests/vr/package.json

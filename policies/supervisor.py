@@ -98,7 +98,7 @@ def supervise(
         if score.successes and (leader is None or score.interval[1] >= leader.rate):
             score += Score.of(play(learner.policy, seeds[FIRST_LOOK:FULL_LOOK]))
         run.curve.append(Point(budget.clock() - began, learner.env_steps, learner.updates, score, metrics))
-        if leader is None or _merit(score) >= _merit(leader):
+        if leader is None or not leader.successes or _merit(score) > _merit(leader):
             run.best = len(run.curve) - 1
             run.policy.load_state_dict(learner.policy.state_dict())
         if resume:
@@ -133,7 +133,7 @@ def supervise(
 
 
 def _merit(score: Score) -> tuple[float, float]:
-    """Between equally reliable policies, the quicker is better."""
+    """Between equally reliable policies, the quicker is better. Until one succeeds at all, the latest is kept."""
     return score.rate, -(score.mean_length or 0.0)
 
 

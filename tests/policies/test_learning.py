@@ -89,6 +89,8 @@ def test_the_starting_policy_is_kept_when_training_only_harms_it(files):
     run = finetune(start, demos, FINETUNE["sac"].but(rate=0.05, critic_head_start=0), Budget(steps=1500), device="cpu")
     assert run.best == 0 and run.curve[-1].score.rate < run.curve[0].score.rate
     assert torch.equal(run.policy.network.weight0, start.network.weight0)
+    unchanged = finetune(start, demos, FINETUNE["sac"], Budget(steps=200), device="cpu")
+    assert unchanged.best == 0 and unchanged.curve[-1].score == unchanged.curve[0].score
 
 
 def test_final_scores_use_no_start_that_validation_saw(cli, files, monkeypatch):
@@ -165,3 +167,20 @@ def test_bad_inputs_are_refused_before_any_training(cli, cli_error, files):
         assert message in cli_error(*words, "-o", "out.safetensors"), words
         assert not list(Path().glob("out*"))
     assert "is an input" in cli_error("train", lift, "-o", lift, "--overwrite")
+
+
+def test_imported_episodes_train_a_policy_that_says_why_it_cannot_be_scored(cli, cli_error):
+    random = np.random.default_rng(0)
+    with h5py.File("theirs.hdf5", "w") as file:
+        file.create_group("data").attrs["env_args"] = json.dumps({"env_name": "Theirs", "type": 1, "env_kwargs": {}})
+        for index in range(10):
+            demo, seen = file.create_group(f"data/demo_{index}"), random.uniform(-0.1, 0.1, (40, 2))
+            demo.attrs["num_samples"], demo["obs/place"], demo["actions"] = 40, seen, 5 + 30 * seen
+            demo["rewards"] = demo["dones"] = np.arange(40) // 39
+    cli("data", "import", "theirs.hdf5", "-o", "ours.hdf5")
+    for method in ("bc", "iql"):
+        report = cli("train", "ours.hdf5", "-o", f"{method}.safetensors", "--method", method, "--steps", 300)
+        assert "success_rate" not in report
+        assert load_policy(f"{method}.safetensors").act({"place": [0.05, -0.02]}) == pytest.approx([6.5, 4.4], abs=0.6)
+    assert "its own simulator" in cli_error("eval", "bc.safetensors")
+    assert "its own simulator" in cli_error("finetune", "--demos", "ours.hdf5", "-o", "tuned.safetensors")
