@@ -6,7 +6,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import math
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -35,9 +38,9 @@ def planner_demos(folder, task, count, seed):
 
 def novice_demos(folder, task, count, seed):
     """Slow, noisy and pausing, recorded through the app by scripted gamepad input. It knows only `stack`."""
-    from scripted_operator import record
-
-    record(folder / "novice.hdf5", count, seed)
+    script = Path(__file__).with_name("scripted_operator.py")  # Its virtual gamepad must be the process's first.
+    words = [sys.executable, script, folder / "novice.hdf5", f"-n={count}", f"--seed={seed}"]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
     return Demos([folder / "novice.hdf5"])
 
 
