@@ -24,6 +24,7 @@ import numpy as np
 from demoforge.episodes import EpisodeFile
 from demoforge.episodes.replay import replay
 from demoforge.sim import Env, make_setup
+from demoforge.sim.task import Fact
 
 ROBOSUITE = """
 import time, numpy as np, robosuite
@@ -85,20 +86,20 @@ def steps(peer, folder):
         print(f"{title}: {rate:,.0f} steps/s, {rate / peer:.0f}x robosuite, {share:.0%} of bare physics")
 
 
-def deepest_grasp(paths, timestep):
-    """How far, in mm, a finger is ever inside the red cube, by MuJoCo's own collision detection."""
+def grasp_depths(states, timestep):
+    """How far, in mm, a finger is inside the red cube by MuJoCo's collision detection, and whether it is held."""
     env = Env(make_setup("stack", timestep=timestep))
-    model, layout, deepest = env.engine.model, env.scene.layout, 0.0
+    model, layout, depths = env.engine.model, env.scene.layout, np.zeros(len(states))
     data, cube = mujoco.MjData(model), model.body("cube_a").id
-    for state in np.concatenate(paths):
+    for index, state in enumerate(states):
         data.qpos[:9] = state[: layout.joint_vel]
         data.qpos[9:] = state[layout.object_pose : layout.object_vel].reshape(2, 7)[:, [0, 1, 2, 6, 3, 4, 5]].ravel()
         mujoco.mj_fwdPosition(model, data)
         for contact in data.contact:
             bodies = model.geom_bodyid[contact.geom]
             if cube in bodies and any("finger" in model.body(body).name for body in bodies):
-                deepest = max(deepest, -contact.dist)
-    return 1000 * deepest
+                depths[index] = max(depths[index], -1000 * contact.dist)
+    return depths, env.scene.judge(states, env.scene.encode([Fact("holding", ("cube_a",))]))[0][:, 0]
 
 
 def demos(peer, folder):
@@ -115,9 +116,10 @@ def demos(peer, folder):
         episodes = [file[index] for index in range(200)]
     for timestep in (0.01, 0.002):
         replayed = list(replay(make_setup("stack", timestep=timestep), episodes))
-        depth = deepest_grasp([each.states for each in replayed], timestep)
-        rate = np.mean([each.success for each in replayed])
-        print(f"at {1000 * timestep:g} ms: {rate:.1%} succeed; grasps sink in {depth:.2f} mm at most")
+        depths, held = grasp_depths(np.concatenate([each.states for each in replayed]), timestep)
+        print(f"at {1000 * timestep:g} ms: {np.mean([each.success for each in replayed]):.1%} succeed; fingers sink in")
+        for when, chosen in (("while holding", depths[held]), ("at any step, impacts included", depths[depths > 0])):
+            print(f"  {when}: median, 99th percentile and most {np.percentile(chosen, [50, 99, 100]).round(2)} mm")
 
 
 def quickstart(peer, folder):

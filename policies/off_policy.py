@@ -17,7 +17,7 @@ from demoforge.policies.transitions import Batch, Horizon, Ring, columns
 class OffPolicy:
     envs: int = 32
     steps_per_update: int = 16
-    """An update costs as much as some thirty steps, so steps are spent freely."""
+    """An update costs as much as some forty steps, so steps are spent freely."""
     batch_size: int = 256
     capacity: int = 150_000
     horizon: Horizon = Horizon(discount=0.97, lookahead=3)  # noqa: RUF009
