@@ -14,7 +14,7 @@ from demoforge.devices.web import Web
 from demoforge.sim.poses import flat, from_rotvec
 from demoforge.sim.render import room
 from demoforge.sim.render.meshes import shapes_mesh
-from demoforge.sim.render.renderer import SHADOW_PIXELS, TO_SUN, WHITE, _sun_matrix
+from demoforge.sim.render.renderer import SHADOW_PIXELS, TO_SUN, WHITE, sun_matrix
 from demoforge.sim.render.shaders import sources
 from demoforge.sim.scene import Scene
 from demoforge.sim.task import Shape
@@ -98,7 +98,7 @@ class Stream(Outlet):
             "meshes": [(mesh.vertices.tobytes(), mesh.faces.tobytes()) for mesh in meshes],
             "parts": [{"mesh": self._numbers[part.visual], "color": part.color or WHITE} for part in parts],
             "shaders": shaders | {"PANEL": [WEBGL + panel.VERTEX, WEBGL + panel.FRAGMENT]},
-            "sun": {"matrix": _sun_matrix().T.ravel().tolist(), "way": TO_SUN.tolist(), "pixels": SHADOW_PIXELS},
+            "sun": {"matrix": sun_matrix().T.ravel().tolist(), "way": TO_SUN.tolist(), "pixels": SHADOW_PIXELS},
             "panel": {
                 "place": flat(panel.panel_place(scene.setup)).tolist(),
                 "pixels": panel.PIXELS,

@@ -123,7 +123,7 @@ class Rig:
         seen: Observations = {}
         for view, pose in zip(self.cameras.views, look.mounts, strict=True):
             if view.arm is not None:
-                joints = arm_part(scene.layout, state, scene.layout.joint_pos, view.arm).tolist()
+                joints = arm_part(scene.layout, state, scene.layout.joint_pos, view.arm)
                 pose = compose(tool_pose(scene.chain, view.arm, joints), pose)
             camera = Camera(pose, math.radians(view.field_degrees), near=NEAR)
             shot: Observations = {"image": np.empty((height, width, 3), np.uint8), "pose": np.eye(4, dtype=np.float32)}

@@ -143,7 +143,7 @@ class Renderer:
 
     def _make_program(self, kind: str, shadows: int) -> Any:
         program = self._own(self.gl.program(*sources(kind, shadows)))
-        sun = _columns(_sun_matrix())
+        sun = _columns(sun_matrix())
         for name, value in {"camera": sun, "sun": sun, "to_sun": TO_SUN.astype(np.float32)}.items():
             if name in program:
                 program[name].write(value)
@@ -164,7 +164,7 @@ def _columns(matrix: np.ndarray) -> bytes:
     return matrix.T.astype(np.float32).tobytes()
 
 
-def _sun_matrix(to_sun: np.ndarray = TO_SUN) -> np.ndarray:
+def sun_matrix(to_sun: np.ndarray = TO_SUN) -> np.ndarray:
     """From the base frame to the shadow map's clip space. The sun's rays are parallel."""
     position, rotation = invert((TABLE.position, look_at(tuple(to_sun), (0.0, 0.0, 0.0)).pose[1]))
     view = np.eye(4)

@@ -11,7 +11,7 @@ from demoforge.sim.render import room
 from demoforge.sim.render.camera import Camera
 from demoforge.sim.render.canvas import Canvas
 from demoforge.sim.render.meshes import COARSE, shapes_mesh
-from demoforge.sim.render.renderer import SHADOW_PIXELS, UNMOVED, Renderer, _columns, _sun_matrix
+from demoforge.sim.render.renderer import SHADOW_PIXELS, UNMOVED, Renderer, _columns, sun_matrix
 from demoforge.sim.scene import Scene
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Sensor(Renderer):
         self.size, self._table = size, UNMOVED.copy()
         self._colors = self._placements[:, 12:15].copy()
         self._mesh = functools.cache(shapes_mesh)
-        self._sun = self._lens = (_sun_matrix(), SHADOW_PIXELS, SHADOW_PIXELS)
+        self._sun = self._lens = (sun_matrix(), SHADOW_PIXELS, SHADOW_PIXELS)
         """The matrix, width and height of the shadow map, and of the picture that is being drawn."""
         # Four samples a pixel. In software, drawing twice as large takes far less time than multisampling does.
         self._large = self._own(Canvas(self.gl, (2 * size[0], 2 * size[1]), smooth=False))
@@ -44,7 +44,7 @@ class Sensor(Renderer):
         """Shift the objects' colours by (objects, 3), tint the table, and move the sun."""
         self._placements[-len(shifts) :, 12:15] = np.clip(self._colors[-len(shifts) :] + shifts, 0, 1)
         self._table[12:15] = table
-        self._sun = (_sun_matrix(to_sun), SHADOW_PIXELS, SHADOW_PIXELS)
+        self._sun = (sun_matrix(to_sun), SHADOW_PIXELS, SHADOW_PIXELS)
         sun = _columns(self._sun[0])
         self._program("DEPTH", self.shadows)["camera"].write(sun)
         self._program("BODY", self.shadows)["to_sun"].value = tuple(to_sun)
