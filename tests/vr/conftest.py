@@ -8,8 +8,19 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 
 
+@pytest.fixture(scope="session")
+def compiled_planner():
+    """Scripts copy the planner. Compiling it in mid-script would leave the server's pings unanswered."""
+    from demoforge.episodes import rollout
+    from demoforge.planners import Planner
+    from demoforge.sim import Env, make_setup
+
+    setup = make_setup("stack")
+    next(rollout(Env(setup), Planner(setup), [0], 200))
+
+
 @pytest.fixture
-def serve(cli, monkeypatch, tmp_path):
+def serve(cli, compiled_planner, monkeypatch, tmp_path):
     """Run a command with `--device web`. The script, a generator, gets a turn before each frame, and time is its own.
     When it ends, Ctrl-C is pressed."""
     from demoforge.devices import bindings
