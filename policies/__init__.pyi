@@ -3,8 +3,8 @@ from .checkpoint import save_policy as save_policy
 from .demos import Demos as Demos
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
+from .finetuning import finetune as finetune
 from .policy import Policy as Policy
 from .policy import PolicyActor as PolicyActor
-from .recipes import finetune as finetune
-from .recipes import train as train
 from .supervisor import Budget as Budget
+from .training import train as train

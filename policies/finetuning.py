@@ -1,0 +1,78 @@
+"""Improving a policy by practice."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from demoforge.policies.demos import SHORTEST_LIMIT, Demos
+from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.offline import Cloning, Offline
+from demoforge.policies.policy import Policy
+from demoforge.policies.practice import Practice
+from demoforge.policies.recipes import FINETUNE, Recipe, choose_device, find_recipe
+from demoforge.policies.residual import ResidualPolicy
+from demoforge.policies.rewards import REWARDS
+from demoforge.policies.starts import STARTS, StartsName
+from demoforge.policies.supervisor import Budget, Run, supervise
+from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.scene import get_scene
+from demoforge.sim.setup import Setup
+
+FIRST_CLONING = Offline(updates=2000)
+
+
+def finetune(
+    policy: Policy | None = None,
+    demos: Demos | None = None,
+    method: str | Recipe = "guided",
+    budget: Budget = Budget(minutes=5, enough=0.99),  # noqa: B008
+    *,
+    setup: Setup | None = None,
+    starts: StartsName | None = None,
+    reward: str = "sparse",
+    seed: int = 0,
+    device: str = "auto",
+    output: Path | None = None,
+    resume: tuple[Path, dict[str, Any]] | None = None,
+    watch: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """Improve a copy of `policy` by practice, or start from none. The task is the policy's, the demos' or `setup`."""
+    recipe, began = find_recipe(FINETUNE, method), budget.clock()
+    if (starts := starts or (recipe.starts if demos else "task")) not in STARTS:
+        raise unknown("starts", starts, STARTS)
+    if reward not in REWARDS:
+        raise unknown("reward", reward, REWARDS)
+    torch.manual_seed(seed)
+    trained = _starting_policy(recipe, policy, demos, setup, choose_device(device))
+    where = STARTS[starts](get_scene(trained.setup), trained.time_limit, demos)
+    learner = recipe.learner(Practice(trained, demos, where, REWARDS[reward], seed), recipe.settings)
+    return supervise(learner, budget, 20, seed, output, resume, watch, began)
+
+
+def _starting_policy(
+    recipe: Recipe, policy: Policy | None, demos: Demos | None, setup: Setup | None, device: torch.device
+) -> GaussianPolicy:
+    """A policy that RL cannot train itself, such as a flow, gets a residual, whatever the method."""
+    if policy and setup and (difference := policy.setup.difference(setup)):
+        raise DemoforgeError(f"The policy was trained with another {difference}.")
+    if demos and (wanted := policy.setup if policy else setup):
+        demos.require(wanted, "the policy" if policy else "the task")
+    if policy:
+        policy = copy.deepcopy(policy).to(device)
+    elif demos and recipe.clone_first:
+        cloning = Cloning(demos, device, FIRST_CLONING)
+        for update in range(FIRST_CLONING.updates):
+            cloning.advance(update / FIRST_CLONING.updates)
+        policy = cloning.policy
+    elif demos:
+        policy = GaussianPolicy(demos.task(), demos.time_limit).to(device)
+    elif setup:
+        policy = GaussianPolicy(setup, round(SHORTEST_LIMIT * setup.control_hz)).to(device)
+    else:
+        raise DemoforgeError("There is nothing to start from. Give a policy, --demos or --task.")
+    if isinstance(policy, GaussianPolicy) and (not recipe.residual or isinstance(policy, ResidualPolicy)):
+        return policy
+    return ResidualPolicy(policy).to(device)
