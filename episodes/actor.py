@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from demoforge.episodes.episode import Skill
 from demoforge.sim.observe import Observations
+
+if TYPE_CHECKING:
+    from demoforge.sim.env import Env
 
 
 class Actor(ABC):
@@ -17,6 +21,10 @@ class Actor(ABC):
 
     def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:  # noqa: B027
         """Forget the past in these slots: an episode begins there, or this actor takes one over in any state."""
+
+    def observe(self, env: "Env", slots: np.ndarray) -> Observations:
+        """What to pass to `act`, once a step. An actor with cameras adds what it sees, so its wrappers must ask it."""
+        return env.observe(slots)
 
     @abstractmethod
     def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def rollout(
 
     slots = fill(range(env.size))
     while len(slots):
-        actions = actor.act(env.observe(slots), slots)
+        actions = actor.act(actor.observe(env, slots), slots)
         ended = {slot: reason for slot, reason in actor.gave_up().items() if slot in running}
         try:
             step = recorder.step(actions, slots, actor.name)

@@ -68,24 +68,33 @@ class Demos:
         ends = (tuple(np.asarray(end).tolist()) for end in (lowest, highest))
         return Foreign(self._header.format, self._header.task, sizes, *ends)
 
-    def episodes(
+    def usable(self, index: int, failures: bool = False) -> list[int]:
+        """The places in one file of its successes and those labelled good, and of its failures too if asked."""
+        return [number for number, summary in enumerate(self._summaries[index]) if _usable(summary, failures)]
+
+    def watched(
         self, index: int, failures: bool = False, states: bool = False, keys: Collection[str] | None = None
-    ) -> Iterator[tuple[Episode, np.ndarray]]:
-        """One file's successes and those labelled good, and its failures too if asked, each with its actions."""
+    ) -> Iterator[Episode]:
+        """Those episodes, without their images. They may lack actions."""
         with EpisodeFile(self.paths[index]) as file:
-            for number, summary in enumerate(self._summaries[index]):
-                if not _usable(summary, failures):
-                    continue
+            for number in self.usable(index, failures):
                 episode = file.read(number, states=states, images=False, keys=keys)
-                if episode.actions is None:
-                    raise DemoforgeError(f"{file.path} has no actions, so there is nothing to clone.")
                 arrays = [episode.rewards, episode.actions, episode.states, *episode.obs.values()]
                 if not all(array is None or np.isfinite(array).all() for array in arrays):
                     raise DemoforgeError(
-                        f"{summary.name} of {file.path} has NaN or infinite values. "
+                        f"{self._summaries[index][number].name} of {file.path} has NaN or infinite values. "
                         "Remove it with `demoforge data delete`."
                     )
-                yield episode, episode.actions
+                yield episode
+
+    def episodes(
+        self, index: int, failures: bool = False, states: bool = False, keys: Collection[str] | None = None
+    ) -> Iterator[tuple[Episode, np.ndarray]]:
+        """The same, each with its actions."""
+        for episode in self.watched(index, failures, states, keys):
+            if episode.actions is None:
+                raise DemoforgeError(f"{self.paths[index]} has no actions, so there is nothing to clone.")
+            yield episode, episode.actions
 
     def table(
         self,
@@ -93,28 +102,37 @@ class Demos:
         horizon: Horizon,
         failures: bool = False,
         inputs: Callable[[Tensor], Tensor] | None = None,
-        pay: Callable[[Episode], np.ndarray] | None = None,
+        relabel: Callable[[Episode], Episode] | None = None,
         pauses: bool = True,
     ) -> Table:
-        """Every usable step as a row for `policy`, with `inputs` of its features, and `pay` for the stored rewards.
+        """Every usable step as a row for `policy`, with `inputs` of its features, from each episode as `relabel` pays it.
 
         Without `pauses`, steps in which nothing changed are left out, but for an episode's last few.
         """
 
         def rows(index: int) -> Iterator[np.ndarray]:
-            for episode, actions in self.episodes(index, failures, pay is not None, policy.features.sizes):
-                seen = policy.features(episode.obs) if inputs is None else inputs(policy.see(episode.obs)).cpu().numpy()
+            states = relabel is not None or policy.eyes is not None
+            for episode, actions in self.episodes(index, failures, states, policy.features.sizes):
+                episode = relabel(episode) if relabel else episode
+                obs = policy.observations(episode)
+                seen = policy.features(obs) if inputs is None else inputs(policy.see(obs)).cpu().numpy()
                 steps = policy.steps.from_actions({key: value[:-1] for key, value in episode.obs.items()}, actions)
-                rewards = pay(episode) if pay else episode.rewards
+                rewards = episode.rewards
                 if horizon.bootstraps and not (episode.has_last or episode.terminated):
                     seen, steps, rewards = seen[:-1], steps[:-1], rewards[:-1]
                 if not pauses:
-                    kept = np.abs(np.diff(seen, axis=0)).max(axis=1) > STILL
-                    kept[-HOLD_STEPS:] = True
+                    kept = moving(seen)
                     seen, steps, rewards = seen[np.append(kept, True)], steps[kept], rewards[kept]
                 yield horizon.rows(seen, steps, rewards, episode.terminated)
 
         return Table([rows(index) for index in range(len(self.paths))], self.weights, policy.centre.device)
+
+
+def moving(features: np.ndarray) -> np.ndarray:
+    """Which of an episode's T steps are no pause, from its T + 1 features. The last few always count."""
+    kept = np.abs(np.diff(features, axis=0)).max(axis=1) > STILL
+    kept[-HOLD_STEPS:] = True
+    return kept
 
 
 def _usable(summary: Summary, failures: bool) -> bool:

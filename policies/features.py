@@ -5,9 +5,11 @@ visible as the first ten. An object's turn is the least one among those that its
 """
 
 import math
+from typing import Protocol
 
 import numpy as np
 
+from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.jit import kernel, shared
 from demoforge.sim.observe import Observations
 from demoforge.sim.poses import (
@@ -34,6 +36,18 @@ PER_ARM, PER_OFFSET = 14, 8
 ARM_KEYS = ("eef_pos", "eef_quat", "target_pos", "target_quat", "gripper", "gripper_target")
 JOINT_KEYS = {"joint_pos", "joint_vel", "joint_target", "gripper_vel"}
 """Left out where actions are in the tool's terms: from few demos, a network would learn the postures by heart."""
+SIGHT = "sight"
+"""The observation that a policy's own eyes add: what they made of the last pictures."""
+
+
+class Reader(Protocol):
+    """Any kind of features."""
+
+    size: int
+    sizes: dict[str, int]
+    least_spread: float
+
+    def __call__(self, obs: Observations) -> np.ndarray: ...
 
 
 class Features:
@@ -62,16 +76,56 @@ class Features:
 
     def __call__(self, obs: Observations) -> np.ndarray:
         count = len(obs["eef_pos"])
-        arms = np.concatenate([obs[key].reshape(count, self._arms, -1) for key in ARM_KEYS], axis=2, dtype=np.float64)
         poses = np.tile(self._poses, (count, 1, 1))
         for index, name in self._observed:
             poses[:, index, :3], poses[:, index, 3:] = obs[f"{name}_pos"], obs[f"{name}_quat"]
         table = np.empty((count, self.size), np.float32)
-        _relate(np.ascontiguousarray(arms), poses, self._turning, self._symmetries, self._pairs, table)
+        _relate(_arms(obs, self._arms), poses, self._turning, self._symmetries, self._pairs, table)
         if self._others:
             others = np.concatenate([obs[key] for key in self._others], axis=1)
             table[:, self._relations :] = np.concatenate([2 * others, np.tanh(others / FAR)], axis=1)
         return table
+
+
+class ArmFeatures:
+    """What an arm knows of itself, and nothing of the objects."""
+
+    least_spread = Features.least_spread
+
+    def __init__(self, scene: Scene) -> None:
+        self._arms = len(scene.setup.task.arms)
+        self._others = ["target_pos"] + ["joint_target"] * (scene.setup.action_mode == "joint")
+        self.sizes = {key: scene.observe.sizes[key] for key in (*ARM_KEYS, *self._others)}
+        self.size = self._arms * PER_ARM + sum(self.sizes[key] for key in self._others)
+
+    def __call__(self, obs: Observations) -> np.ndarray:
+        count = len(obs["eef_pos"])
+        table, no_objects = np.empty((count, self.size), np.float32), np.empty((count, 0, 7))
+        _relate(
+            _arms(obs, self._arms), no_objects, np.empty(0, bool), np.empty((0, 24, 4)), np.empty((0, 2), int), table
+        )
+        table[:, self._arms * PER_ARM :] = np.concatenate([obs[key] for key in self._others], axis=1) / FAR
+        return table
+
+
+class SightedFeatures:
+    """The arm's own features, and then the sight."""
+
+    def __init__(self, own: Reader, sight_size: int) -> None:
+        self.own, self.sizes, self.least_spread, self.size = own, own.sizes, own.least_spread, own.size + sight_size
+
+    def __call__(self, obs: Observations) -> np.ndarray:
+        if SIGHT not in obs:
+            raise DemoforgeError(
+                "This policy sees through cameras, and that works only with a policy that sees the state. "
+                "Train one with --method bc or flow."
+            )
+        return np.concatenate([self.own(obs), obs[SIGHT]], axis=1)
+
+
+def _arms(obs: Observations, arms: int) -> np.ndarray:
+    parts = [obs[key].reshape(len(obs[key]), arms, -1) for key in ARM_KEYS]
+    return np.ascontiguousarray(np.concatenate(parts, axis=2, dtype=np.float64))
 
 
 @shared

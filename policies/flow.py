@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demoforge.policies.features import Reader
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.networks import Mlp
 from demoforge.policies.policy import Memory, Policy
@@ -26,8 +27,9 @@ class FlowPolicy(Policy):
         chunk: int = 8,
         stride: int = 4,
         stages: int = 6,
+        features: Reader | None = None,
     ) -> None:
-        super().__init__(task, time_limit)
+        super().__init__(task, time_limit, features)
         if not (1 <= stride <= chunk <= 256 and 1 <= stages <= 256):
             raise ValueError("a flow policy needs 1 <= stride <= chunk <= 256, and 1 to 256 stages")
         self.hidden, self.chunk, self.stride, self.stages = tuple(hidden), chunk, stride, stages

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demoforge.policies.features import Reader
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.networks import Mlp
 from demoforge.policies.policy import Memory, Policy
@@ -38,9 +39,14 @@ class GaussianPolicy(Policy):
     kind = "gaussian"
 
     def __init__(
-        self, task: Setup | Foreign, time_limit: int, hidden: Sequence[int] = HIDDEN, extra_inputs: int = 0
+        self,
+        task: Setup | Foreign,
+        time_limit: int,
+        hidden: Sequence[int] = HIDDEN,
+        extra_inputs: int = 0,
+        features: Reader | None = None,
     ) -> None:
-        super().__init__(task, time_limit)
+        super().__init__(task, time_limit, features)
         self.hidden, self.input_size = tuple(hidden), self.features.size + extra_inputs
         self.network = Mlp(self.input_size, hidden, 2 * self.steps.size)
         self.network.silence()

@@ -1,20 +1,27 @@
 """What all policies share, and a policy as an actor."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from demoforge.episodes.actor import Actor
+from demoforge.episodes.episode import Episode
 from demoforge.policies.actions import Steps
-from demoforge.policies.features import Features
+from demoforge.policies.features import SIGHT, Features, Reader
 from demoforge.policies.foreign import Foreign, PlainFeatures, PlainSteps
+from demoforge.policies.vision.eyes import LARGEST_LOOK, Eyes
+from demoforge.sim.cameras.darkroom import photograph
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
+
+if TYPE_CHECKING:
+    from demoforge.sim.env import Env
 
 
 class Policy(nn.Module):
@@ -24,10 +31,10 @@ class Policy(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, task: Setup | Foreign, time_limit: int) -> None:
+    def __init__(self, task: Setup | Foreign, time_limit: int, features: Reader | None = None) -> None:
         super().__init__()
         self.task, self.time_limit = task, time_limit
-        self.features = Features(get_scene(task)) if isinstance(task, Setup) else PlainFeatures(task)
+        self.features = features or (Features(get_scene(task)) if isinstance(task, Setup) else PlainFeatures(task))
         self.steps = Steps(get_scene(task)) if isinstance(task, Setup) else PlainSteps(task)
         self.register_buffer("centre", torch.zeros(self.features.size))
         self.register_buffer("spread", torch.ones(self.features.size))
@@ -47,6 +54,11 @@ class Policy(nn.Module):
             )
         return self.task
 
+    @property
+    def eyes(self) -> Eyes | None:
+        """What it sees through, if it has cameras. They are its setup's."""
+        return None
+
     def options(self) -> dict[str, Any]:
         """The constructor's further arguments, as JSON, for the checkpoint."""
         raise NotImplementedError
@@ -65,21 +77,36 @@ class Policy(nn.Module):
     def see(self, obs: Observations) -> Tensor:
         return torch.from_numpy(self.features(obs)).to(self.centre.device)
 
+    def observations(self, episode: Episode) -> Observations:
+        """An episode's, as `see` needs them. For a policy with cameras, they are drawn from its states."""
+        if self.eyes is None:
+            return episode.obs
+        if episode.states is None:
+            raise DemoforgeError(f"The episode with seed {episode.seed} has no states, so no camera can see it.")
+        sights = []
+        for start in range(0, len(episode.states), LARGEST_LOOK):
+            rows = slice(start, start + LARGEST_LOOK)
+            seen = photograph(self.setup, episode.states[rows], episode.seed)
+            sights.append(self.eyes.look({key: value[rows] for key, value in episode.obs.items()} | seen))
+        return episode.obs | {SIGHT: np.concatenate(sights)}
+
     def act(self, obs: Observations) -> np.ndarray:
         """The action for one observation, or a batch of them. Call `reset` between episodes."""
         sizes = self.features.sizes
         if missing := [key for key in sizes if key not in obs]:
             raise DemoforgeError(f"The policy needs the observations {', '.join(missing)}.")
-        obs = {key: np.asarray(obs[key], np.float32) for key in sizes}
+        given, obs = obs, {key: np.asarray(obs[key], np.float32) for key in sizes}
         widest = obs[max(sizes, key=sizes.__getitem__)]
         single, slots = widest.ndim < 2, np.arange(len(widest) if widest.ndim > 1 else 1)
         for key, value in obs.items():
             if value.size != len(slots) * sizes[key] or not np.isfinite(value).all():
                 raise DemoforgeError(f"The observation {key} must be {sizes[key]} finite numbers for each environment.")
             obs[key] = value.reshape(len(slots), -1)
+        seen = self.eyes.checked(given, len(slots)) if self.eyes else {}
         if self._actor is None or self._actor.memory.size != len(slots):
             self._actor = PolicyActor(self, len(slots))
             self._actor.start(slots, slots.tolist())
+        obs = self._actor.look(obs, slots, lambda due: {key: value[due] for key, value in seen.items()})
         actions = self._actor.act(obs, slots)
         return actions[0] if single else actions
 
@@ -96,6 +123,7 @@ class Memory:
         self.seeds, self.randoms = [0] * size, dict[int, np.random.Generator]()
         self.left = np.zeros(size, np.int64)
         self.planned: Tensor | None = None
+        self.sight: np.ndarray | None = None
 
     def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
         self.left[slots] = 0
@@ -118,6 +146,26 @@ class PolicyActor(Actor):
 
     def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:
         self.memory.start(slots, seeds)
+
+    def observe(self, env: "Env", slots: np.ndarray) -> Observations:
+        def draw(due: np.ndarray) -> Observations:
+            setup = msgspec.structs.replace(env.setup, cameras=self.policy.setup.cameras)
+            return photograph(setup, env.states[slots[due]], [self.memory.seeds[slot] for slot in slots[due]])
+
+        return self.look(env.observe(slots), slots, draw)
+
+    def look(self, obs: Observations, slots: np.ndarray, draw: Callable[[np.ndarray], Observations]) -> Observations:
+        """`obs` with the policy's sight. Drawing is slow, so `draw` is asked only for the rows that must plan anew."""
+        if (eyes := self.policy.eyes) is None:
+            return obs
+        memory = self.memory
+        if memory.sight is None:
+            memory.sight = np.zeros((memory.size, eyes.size), np.float32)
+        waiting = np.flatnonzero(memory.left[slots] == 0)
+        for start in range(0, len(waiting), LARGEST_LOOK):
+            due = waiting[start : start + LARGEST_LOOK]
+            memory.sight[slots[due]] = eyes.look({key: value[due] for key, value in obs.items()} | draw(due))
+        return obs | {SIGHT: memory.sight[slots]}
 
     @torch.no_grad()
     def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from demoforge.policies.gaussian import HIDDEN, LOG_SPREADS, GaussianPolicy, unsquash
 from demoforge.policies.policy import Memory, Policy
+from demoforge.policies.vision.eyes import Eyes
 
 
 class ResidualPolicy(GaussianPolicy):
@@ -17,11 +18,15 @@ class ResidualPolicy(GaussianPolicy):
     kind = "residual"
 
     def __init__(self, base: Policy, hidden: Sequence[int] = HIDDEN) -> None:
-        super().__init__(base.task, base.time_limit, hidden, extra_inputs=base.steps.size)
+        super().__init__(base.task, base.time_limit, hidden, base.steps.size, base.features)
         self.to(base.centre.device)
         self.base = base.requires_grad_(False)
         self.centre.copy_(base.centre)
         self.spread.copy_(base.spread)
+
+    @property
+    def eyes(self) -> Eyes | None:
+        return self.base.eyes
 
     def options(self) -> dict[str, Any]:
         return {"hidden": self.hidden, "base": {"kind": self.base.kind, **self.base.options()}}

@@ -1,0 +1,59 @@
+"""What every encoder of pictures or clouds looks like to a policy."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.observe import Observations
+
+LARGEST_LOOK = 64
+"""Rows that are encoded at once."""
+
+
+class Eyes(nn.Module):
+    """Turns what cameras see into a short vector, the sight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        """The observations that it reads, with the shape of one step of each."""
+        self.size = 0
+
+    def prepare(self, obs: Observations, device: torch.device) -> list[Tensor]:
+        """The part of the work that training does not change, so that it is done once for each step of the demos."""
+        raise NotImplementedError
+
+    def forward(self, prepared: list[Tensor]) -> Tensor:
+        """(N, `size`). In training mode, it augments."""
+        raise NotImplementedError
+
+    def checked(self, given: Observations, count: int) -> Observations:
+        """What it reads of a user's observations of `count` environments, as a batch."""
+        if missing := [key for key in self.shapes if key not in given]:
+            raise DemoforgeError(
+                f"The policy sees through a camera that is missing: there is no {' and no '.join(missing)} among the "
+                "observations. Gymnasium gives them with `cameras=policy.setup.cameras`."
+            )
+        obs = {key: np.asarray(given[key]) for key in self.shapes}
+        for key, shape in self.shapes.items():
+            if obs[key].shape != (count, *shape) and (count, obs[key].shape) != (1, shape):
+                raise DemoforgeError(
+                    f"The observation {key} must have the shape {shape} for each environment, not {obs[key].shape}."
+                )
+            if len(shape) == 3 and obs[key].dtype != np.uint8:
+                raise DemoforgeError(f"The observation {key} must be uint8, from 0 to 255, not {obs[key].dtype}.")
+            if len(shape) < 3 and not np.isfinite(obs[key]).all():
+                raise DemoforgeError(f"The observation {key} has NaN or infinite values.")
+        return {key: obs[key].reshape(count, *shape) for key, shape in self.shapes.items()}
+
+    @torch.no_grad()
+    def look(self, obs: Observations) -> np.ndarray:
+        """The sight of a batch of observations, with no augmentation."""
+        device, count = next(self.parameters()).device, len(obs[next(iter(self.shapes))])
+        parts = (
+            {key: obs[key][start : start + LARGEST_LOOK] for key in self.shapes}
+            for start in range(0, count, LARGEST_LOOK)
+        )
+        self.eval()
+        return torch.cat([self(self.prepare(part, device)) for part in parts]).cpu().numpy()
