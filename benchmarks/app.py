@@ -66,7 +66,8 @@ def frames(quality, seconds, *options):
     from virtual_gamepad import VirtualGamepad
 
     from demoforge.devices import load_bindings
-    from demoforge.teleop import app, take, window
+    from demoforge.episodes import take
+    from demoforge.teleop import app, window
 
     gamepad, rows, run = VirtualGamepad(), [], argparse.Namespace(hands=None, moves=0, steps=0, running=0.0)
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 
+from demoforge.launch.app import AppOptions
 from demoforge.launch.cameras import CameraOptions
 from demoforge.launch.command import OptionalOutput, Report, check_range
 from demoforge.launch.physics import RandomWords
-from demoforge.launch.tracked import TRACKED, WebOptions
+from demoforge.launch.tracked import TRACKED
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
@@ -21,18 +22,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Teleop(CameraOptions, WebOptions):
+class Teleop(CameraOptions, AppOptions):
     """Record demonstrations with keyboard, mouse, gamepad, headset or phone. Each success is saved by itself."""
 
     task: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="TASK")] = None
     """One of `demoforge tasks`. With none, the window lets you choose."""
     output: OptionalOutput = None
     """The episode file, by default TASK.hdf5. Episodes are added to it."""
-    device: Literal["keyboard", "gamepad", "vr", "web"] = "keyboard"
-    """What steers the arm. The keyboard comes with the mouse, vr is SteamVR, and web is a page for a standalone
-    headset or a phone."""
-    scale: float = 1.0
-    """With vr or web: the tool's metres for each of the hand's."""
     assist: Annotated[str | None, tyro.conf.arg(metavar="planner|POLICY")] = None
     """Who gets the arm when you hand it over: the planner, or a policy's checkpoint."""
     autopilot: bool = False
@@ -50,12 +46,6 @@ class Teleop(CameraOptions, WebOptions):
     """Actions a second. Drawing keeps the display's own rate."""
     seed: int = 0
     """Picks the start states. Those that the file has used are not used again."""
-    bindings: Annotated[Path | None, tyro.conf.arg(metavar="TOML")] = None
-    """Your own keys, buttons and speeds. `demoforge devices --defaults` prints a file to start from."""
-    quality: Literal["auto", "high", "medium", "low", "lowest"] = "auto"
-    """How well the scene is drawn. With auto, it drops while frames are slow."""
-    size: Annotated[tuple[int, int], tyro.conf.arg(metavar="WIDTH HEIGHT")] = (1280, 720)
-    """The window's size at the start."""
 
     def run(self) -> Report:
         from demoforge.devices import load_bindings
@@ -63,8 +53,7 @@ class Teleop(CameraOptions, WebOptions):
 
         if self.count is not None:
             check_range("-n", self.count, 1, 10**9)
-        check_range("--scale", self.scale, 0.1, 5)
-        self.check_web(self.device if self.task else None)
+        self.check_app(self.device if self.task else None)
         assist = self.assist or ("planner" if self.autopilot else "")
         choice = Choice(self.task or "stack", self.robot, self.device, str(self.output or ""), assist)
         bindings = load_bindings(self.bindings)
@@ -77,11 +66,11 @@ class Teleop(CameraOptions, WebOptions):
         while True:
             with contextlib.ExitStack() as stack:
                 window = None
-                if not (self.task and self.device in TRACKED):
+                if not self.task:
                     from demoforge.teleop import Window, pick
 
                     window = stack.enter_context(Window(self.size, self.quality))
-                    if not (self.task or pick(window, choice, bindings, problem)):
+                    if not pick(window, choice, bindings, problem):
                         return Report(
                             {"file": None, "episodes": 0, "successes": 0, "total": 0}, "Nothing was recorded."
                         )
@@ -107,16 +96,11 @@ class Teleop(CameraOptions, WebOptions):
         self, window: "Window | None", choice: "Choice", bindings: "Bindings", stack: contextlib.ExitStack
     ) -> Callable[[], Report]:
         """Open the device and the file, where a bad choice shows, and return what then runs the session."""
-        from demoforge.devices import open_device
         from demoforge.episodes.store import EpisodeWriter
         from demoforge.teleop import Saver, unused_seeds
 
         setup, path = self._setup(choice), Path(choice.path).expanduser()
-        if window:
-            device = stack.enter_context(open_device(choice.device, bindings))
-        else:
-            outlet = self.open_outlet(stack, choice.device, setup, bindings, self.scale, (self.size, self.quality))
-            device = outlet.device
+        app = self.open_app(stack, choice.device, setup, bindings, window)
         writer = stack.enter_context(EpisodeWriter(path, setup))
         saver, seeds = stack.enter_context(Saver(writer)), unused_seeds(writer, self.seed)
 
@@ -129,17 +113,10 @@ class Teleop(CameraOptions, WebOptions):
 
                 helper = make_actor(choice.assist, setup, 1)
             autopilot = self.autopilot and helper is not None
-            return Session(setup, seeds, saver.add, device.name, helper=helper, autopilot=autopilot, wanted=self.count)
+            return Session(setup, seeds, saver.add, app.source, helper=helper, autopilot=autopilot, wanted=self.count)
 
         def run() -> Report:
-            if window:
-                from demoforge.teleop import record
-
-                record(window, setup, device, begin, saver, seeds[0])
-            elif session := outlet.prepare(begin):
-                from demoforge.teleop.immersive import record_tracked
-
-                record_tracked(outlet, session, saver)
+            app.run(begin, saver, seeds[0])
             saver.flush()
             total = saver.earlier + saver.saved
             values = {"file": str(path), "episodes": saver.saved, "successes": saver.successes, "total": total}

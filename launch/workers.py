@@ -19,7 +19,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, cast
 
 import tyro
 
@@ -149,6 +149,30 @@ class LocalPool(Generic[Item, Result]):
                 self._helpers[place] = _Helper(self._pickled)
                 for task in helper.tasks:
                     self._helpers[place].give(task)
+
+
+class Aside(Generic[Item, Result]):
+    """One worker, for work that must not hold this process up. It does one item at a time."""
+
+    def __init__(self, work: Callable[[Item], Result]) -> None:
+        self._helper = _Helper(pickle.dumps(work))
+        if sys.platform != "win32" and self._helper.process.pid:  # Windows favours the window in front by itself.
+            os.setpriority(os.PRIO_PROCESS, self._helper.process.pid, 19)
+
+    def close(self) -> None:
+        self._helper.stop()
+
+    def __call__(self, item: Item) -> Result:
+        """Wait for the item's result, on any one thread."""
+        self._helper.tasks.clear()
+        self._helper.give(_Task(item))
+        try:
+            result, error = pickle.loads(self._helper.pipe.recv_bytes())
+        except (EOFError, OSError):
+            raise DemoforgeError("The worker process died, perhaps for lack of memory.") from None
+        if error:
+            raise error
+        return cast(Result, result)
 
 
 def workers_keep_dying() -> DemoforgeError:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 from demoforge.devices import Command, Device
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
-from demoforge.teleop import hud, widgets
-from demoforge.teleop.board import ticks
+from demoforge.teleop import board, hud, widgets
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.stage import Stage
 from demoforge.teleop.window import Frame, Window
@@ -48,13 +47,14 @@ class Recording:
         state, stage.arm = session.state, session.arm
         stage.pose(state, session.previous, session.blend)
         stage.guide(session.targets())
-        self._truth = ticks(session.scene, state)
+        self._truth = board.ticks(session.scene, state)
         if self.saver:
             self.saver.poll()
 
     def draw(self) -> None:
         self.stage.draw(insets_at=widgets.MARGIN + hud.COUNT_HEIGHT + 10)
-        hud.goal(self.session.scene, self._truth)
+        below = hud.goal(self.session.scene, self._truth)
+        hud.remarks(board.remarks(self.session, self.device.label), below + 10)
         self._controls.draw(self.command.held)
         hud.status(self.session, self.device, self.command.held, self.saver is not None)
         hud.count(self.session, self.saver)
@@ -62,14 +62,10 @@ class Recording:
 
 def record(
     window: Window, setup: Setup, device: Device, begin: Callable[[], "Session"], saver: Saver | None, seed: int = 0
-) -> "Session | None":
-    """Run the session that `begin` makes. That may take long, and meanwhile the window shows the start for `seed`.
-
-    Returns the session as it ended, or None if the user left before it began.
-    """
+) -> None:
+    """Run the session that `begin` makes. That may take long, and meanwhile the window shows the start for `seed`."""
     window.set_title(setup.task.name)
     with Stage(window, get_scene(setup)) as stage:
         stage.pose(stage.scene.start_state(seed))
         if session := window.meanwhile(begin, stage.draw):
             Recording(stage, session, device, saver).run()
-    return session

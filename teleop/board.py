@@ -75,9 +75,17 @@ def headline(session: "Session", saving: bool, decimals: int = 1) -> tuple[Mood,
 def notice(session: "Session", label: Label) -> str:
     """What has just happened, if anything."""
     words, age = session.notice
-    for action in ("undo", "rewind"):
+    return _with_controls(words, label) if age < NOTICE_SECONDS else ""
+
+
+def remarks(session: "Session", label: Label) -> list[str]:
+    return [_with_controls(words, label) for words in session.remarks]
+
+
+def _with_controls(words: str, label: Label) -> str:
+    for action in ("undo", "rewind", "assist"):
         words = words.replace(f"{{{action}}}", label(action).replace("Hold ", "Holding ") or action)
-    return words if age < NOTICE_SECONDS else ""
+    return words
 
 
 def board(session: "Session", saver: Saver, truth: list[bool], pilot: Pilot | None, label: Label) -> list[Line]:
@@ -92,6 +100,7 @@ def board(session: "Session", saver: Saver, truth: list[bool], pilot: Pilot | No
         ),
         Line(f"{saved}  ·  {status}", COLORS.get(mood, GREEN), 42),
     ]
+    lines += [Line(words, BLUE, 28) for words in remarks(session, label)]
     if saver.error:
         lines.append(Line(f"Not saved yet: {len(saver.waiting)}. {saver.error}", RED))
     if session.trouble:

@@ -45,13 +45,14 @@ CONTROLS = (
 """The rows of the help card. None is a gap."""
 
 
-def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> None:
-    """The instruction, and each fact of the goal with a tick once it holds."""
+def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> float:
+    """The instruction, and each fact of the goal with a tick once it holds. Returns where the card ends."""
     task, facts = scene.setup.task, board.facts(scene)
     title, top = task.words or task.name, w.MARGIN
     width = min(max(w.measure(title, 19), *(w.measure(fact) + 24 for fact in facts)), 330)
     top_of_facts = top + 20 + w.height_of(title, 19, width + 2)
-    w.box(left, top, width + 30, top_of_facts - top + 8 + 23 * len(facts))
+    bottom = top_of_facts + 8 + 23 * len(facts)
+    w.box(left, top, width + 30, bottom - top)
     w.text(left + 14, top + 12, title, size=19, wrap=width + 2)
     for row, (fact, true) in enumerate(zip(facts, truth, strict=True)):
         y = top_of_facts + 23 * row
@@ -60,6 +61,18 @@ def goal(scene: Scene, truth: list[bool], left: float = w.MARGIN) -> None:
         else:
             w.ring(left + 21, y + 8, 6, w.GREY)
         w.text(left + 38, y, fact, w.GREEN if true else w.GREY)
+    return bottom
+
+
+def remarks(lines: list[str], top: float) -> None:
+    """A card whose first line is its heading."""
+    if not lines:
+        return
+    width = min(max(map(w.measure, lines)), 330) + 2
+    heights = [w.height_of(words, 16, width) + 5 for words in lines]
+    w.box(w.MARGIN, top, width + 28, sum(heights) + 17)
+    for row, words in enumerate(lines):
+        w.text(w.MARGIN + 14, top + 11 + sum(heights[:row]), words, w.GREY if row else w.BLUE, wrap=width)
 
 
 def status(session: "Session", device: Device, held: frozenset[str], saving: bool) -> None:

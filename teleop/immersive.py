@@ -50,8 +50,10 @@ class Outlet(ABC):
         """The tableau as last posed."""
 
 
-def record_tracked(outlet: Outlet, session: "Session", saver: Saver) -> None:
-    """Until the session is over, or the user leaves."""
+def record_tracked(outlet: Outlet, begin: Callable[[], "Session"], saver: Saver) -> None:
+    """Run the session that `begin` makes until it is over, or the user leaves."""
+    if not (session := outlet.prepare(begin)):
+        return
     judged, truth = b"", list[bool]()
     for command, seconds in outlet.frames():
         if command.trouble == NOBODY and session.take.helper is not None:  # The autopilot needs no operator.

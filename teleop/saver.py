@@ -7,14 +7,14 @@ from typing import Self
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.store import EpisodeWriter
 from demoforge.sim.errors import DemoforgeError
-from demoforge.sim.seeds import episode_seeds
+from demoforge.sim.seeds import Purpose, episode_seeds
 
 RETRY_SECONDS = 2.0
 
 
-def unused_seeds(writer: EpisodeWriter, seed: int) -> range:
-    """The demos' seeds for a user's `--seed`, after the last that the file has used."""
-    seeds = episode_seeds("demos", seed)
+def unused_seeds(writer: EpisodeWriter, seed: int, purpose: Purpose = "demos") -> range:
+    """The episodes' seeds for a user's `--seed`, after the last that the file has used."""
+    seeds = episode_seeds(purpose, seed)
     last = writer.highest_seed(seeds)
     return seeds if last is None else range(last + 1, seeds.stop)
 

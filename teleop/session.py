@@ -9,11 +9,11 @@ from demoforge.devices.command import ArmCommand, Command
 from demoforge.episodes.actor import Actor
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME
+from demoforge.episodes.take import Take
 from demoforge.sim.env import DivergedError, Env
 from demoforge.sim.poses import Pose
 from demoforge.sim.setup import Setup
 from demoforge.teleop.steering import Steering
-from demoforge.teleop.take import SLOT, Take
 
 Phase = Literal["waiting", "running", "rewinding", "paused", "solved", "over"]
 LINGER_SECONDS = 0.7
@@ -55,6 +55,8 @@ class Session:
         self.trouble = ""
         self.notice: tuple[str, float] = ("", 0.0)
         """What last happened, in words, and its age in seconds. Braces hold actions, for their controls' names."""
+        self.remarks: list[str] = []
+        """Lines that stay on screen."""
         self.bumped: set[int] = set()
         """The arms that would feel a contact that the last `advance` brought."""
         self.arm = 0
@@ -167,7 +169,7 @@ class Session:
         if helper is None:
             actions = np.concatenate([steering.action(self.previous) for steering in self.steerings])[None]
         else:
-            actions = helper.act(self.env.observe(), SLOT)
+            actions = take.ask(helper)
         try:
             solved = take.step(actions, self._poses)
         except DivergedError:
@@ -283,5 +285,5 @@ class Session:
         self.take.step(np.concatenate([steering.action(self.state) for steering in self.steerings])[None])
         if self.helper is not None:
             self.take.hand_to(self.helper)
-            self.helper.act(self.env.observe(), SLOT)
+            self.take.ask(self.helper)
         self.take.finish(self.source, "")

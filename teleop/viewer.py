@@ -10,6 +10,7 @@ from imgui_bundle import imgui
 from demoforge.devices import Bindings, Keyboard, open_device
 from demoforge.episodes.episode import ACTORS
 from demoforge.episodes.store import EpisodeWriter
+from demoforge.episodes.take import HUMAN
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.scene import get_scene
 from demoforge.teleop import hud
@@ -21,7 +22,6 @@ from demoforge.teleop.plots import plot_episode
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.session import Session
 from demoforge.teleop.stage import Stage
-from demoforge.teleop.take import HUMAN
 from demoforge.teleop.window import Frame, Window
 
 LIST_WIDTH, PLOTS_HEIGHT = 310, 220

@@ -14,8 +14,8 @@ SLOT = np.zeros(1, np.int64)
 HUMAN = "human"
 UNTRACKED = (0.0,) * 7
 """The row of a head or a hand at a step at which it was not seen."""
-BY_HAND = ("(teleoperate)", "a person steers")
-"""The skill that ends a planner's where a person steps in."""
+STEPPING_IN = {HUMAN: ("(teleoperate)", "a person steers"), "policy": ("(policy)", "a policy steers")}
+"""The skills that end a planner's where an actor that has none takes over."""
 
 
 class Take:
@@ -44,22 +44,25 @@ class Take:
         if helper is not None:
             helper.start(SLOT, [self.seed])
 
+    def ask(self, helper: Actor) -> np.ndarray:
+        """The (1, A) action that the helper who has the arm would take now."""
+        return helper.act(helper.observe(self.env, SLOT), SLOT)
+
     def step(self, actions: np.ndarray, poses: Mapping[str, Pose] | None = None) -> bool:
         """Record one step with the operator's `poses`, and tell whether the task is solved."""
-        now = self.steps
-        step = self._recorder.step(actions, SLOT, HUMAN if self.helper is None else self.helper.name)
-        self._poses.append(poses or {})
-        if self.helper is None:
-            self.first_touch = now if self.first_touch is None else self.first_touch
-            if self._skills and self._skills[-1][1:] != BY_HAND:
-                self._skills.append(Skill(now, *BY_HAND))
+        now, actor = self.steps, HUMAN if self.helper is None else self.helper.name
+        self._poses[now:] = [poses or {}]  # First, so that an episode can be finished wherever Ctrl-C strikes.
+        step = self._recorder.step(actions, SLOT, actor)
+        if actor == HUMAN and self.first_touch is None:
+            self.first_touch = now
+        if actor in STEPPING_IN and self._skills and self._skills[-1][1:] != STEPPING_IN[actor]:
+            self._skills.append(Skill(now, *STEPPING_IN[actor]))
         return bool(step.success[0])
 
     def rewind(self, steps: int) -> None:
         """Go back, and give the arm to the person. With 0 steps, this puts the environment at this take's end."""
         self.hand_to(None)
         self._recorder.rewind(0, steps)
-        del self._poses[self.steps :]
         self._skills = [skill for skill in self._skills if skill.start < self.steps]
         if self.first_touch is not None and self.first_touch >= self.steps:
             self.first_touch = None
@@ -67,7 +70,8 @@ class Take:
     def finish(self, source: str, failure: str) -> Episode:
         self.hand_to(None)
         episode = self._recorder.finish(0, self.seed, source, tuple(self._skills), failure)
-        for name in sorted({name for poses in self._poses for name in poses}):
-            rows = [(*poses[name][0], *poses[name][1]) if name in poses else UNTRACKED for poses in self._poses]
+        tracked = self._poses[: self.steps]
+        for name in sorted({name for poses in tracked for name in poses}):
+            rows = [(*poses[name][0], *poses[name][1]) if name in poses else UNTRACKED for poses in tracked]
             episode.extras[name] = np.array(rows, np.float32)
         return episode
