@@ -17,6 +17,7 @@ COMMANDS = {
     "replay": ("replay:Replay", "review, check or film recorded episodes"),
     "train": ("train:Train", "learn a policy from demos"),
     "finetune": ("finetune:Finetune", "improve a policy with demo-augmented RL"),
+    "improve": ("improve:Improve", "correct a policy as it acts, while it keeps learning"),
     "eval": ("evaluate:Eval", "score a policy on unseen starts"),
     "data info": ("data:Info", "summarise an episode file"),
     "data check": ("data_review:Check", "find damaged and doubtful episodes"),
