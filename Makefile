@@ -2,12 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := sim episodes devices planners policies teleop launch
 FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort)
+INSTALL := $(BIN)/pip install --constraint constraints.txt -C editable_mode=strict
 
-.PHONY: install demo test lint benchmark FORCE
+.PHONY: install demo test lint wheel benchmark FORCE
 
-install: .venv/linked .venv/kernels
+install: .venv/extras .venv/kernels
 
-demo: install
+# The demo needs no extras and no development tools, so it does not wait for them.
+demo: .venv/kernels
 	$(BIN)/demoforge quickstart
 
 test: install lint tests/vr/node_modules
@@ -18,6 +20,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p demoforge.,$(PACKAGES))
 	$(BIN)/lint-imports
+
+wheel: .venv/linked
+	.ci/wheel
 
 benchmark: install .peers/robosuite
 	$(BIN)/python benchmarks/speed.py --robosuite .peers/robosuite/bin/python
@@ -30,11 +35,16 @@ benchmark: install .peers/robosuite
 tests/vr/node_modules: tests/vr/package.json
 	if command -v npm >/dev/null; then npm install --prefix tests/vr --no-package-lock --ignore-scripts --no-audit --no-fund && touch $@; fi
 
-# robomimic is only read from, in tests. Its own requirements would pull in a second torch.
 .venv/dependencies: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "demoforge needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --upgrade 'pip>=24'
-	$(BIN)/pip install --constraint constraints.txt -e '.[all,dev]' -C editable_mode=strict
+	$(INSTALL) setuptools -e .
+	touch $@
+
+# robomimic is only read from, in tests. Its own requirements would pull in a second torch.
+.venv/extras: .venv/dependencies | .venv/linked
+	$(INSTALL) --no-build-isolation -e '.[all,dev]'
 	$(BIN)/pip install --quiet --no-deps robomimic==0.3.0
 	touch $@
 
@@ -43,7 +53,7 @@ tests/vr/node_modules: tests/vr/package.json
 	@echo '$(FILES)' | cmp -s - $@ || echo '$(FILES)' > $@
 
 .venv/linked: .venv/dependencies .venv/files
-	$(BIN)/pip install -qq --no-deps --no-build-isolation -e . -C editable_mode=strict
+	$(INSTALL) -qq --no-deps --no-build-isolation -e .
 	touch $@
 
 # Numba notices a change to a kernel's own file, but not to the functions that the kernel calls.
