@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 
@@ -12,7 +12,11 @@ from demoforge.launch.learning import Learning
 from demoforge.launch.physics import RandomWords
 from demoforge.sim.setup import Engine, Setup, make_setup
 
+if TYPE_CHECKING:
+    from demoforge.policies.supervisor import Run
+
 MINUTES = 5.0
+HARDEST_PUSH = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,20 +32,29 @@ class Finetune(Learning):
     engine: Engine | None = None
     """The physics for --task. A policy or demos bring their own engine and randomisation."""
     random_physics: RandomWords = ()
-    method: str = "guided"
-    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac."""
-    reward: Literal["sparse", "dense"] = "sparse"
-    """What practice is paid: success alone, or progress too. Policies are always scored on success."""
-    starts: Literal["task", "demos", "reverse"] | None = None
-    """Where practice begins: ordinary starts, anywhere in the demos, or backward from their ends. By default, demos
-    for guided and residual, and task for the rest."""
+    method: str | None = None
+    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac. By default
+    guided, unless a learned reward suits another."""
+    reward: str = "sparse"
+    """What practice is paid: sparse, for success alone; dense, for progress too; classifier, gail, irl, checkpoints or
+    tracking, which are learned from the demos and hide the task's success from the run; pofd, which is sparse with a
+    learned bonus; or the file of a saved reward."""
+    starts: Literal["task", "demos", "reverse", "reference"] | None = None
+    """Where practice begins: ordinary starts, those and anywhere in the demos, backward from the demos' ends, or in
+    the demos alone. By default, demos for guided and residual, and task for the rest, unless the reward has its own."""
+    pushes: float | None = None
+    """Knock each movable object about twice a second in practice and validation, by this many metres a second. By
+    default there are none, except with --reward tracking."""
     enough: float = 0.99
     """Stop early at this success rate in validation. Above 1, the whole budget is used."""
 
     def run(self) -> Report:
         from demoforge.policies import Budget, Demos, finetune, load_policy
+        from demoforge.policies.rewards import REWARDS, find_reward
 
         check_range("--enough", self.enough, 0, 2)
+        check_range("--pushes", self.pushes or 0, 0, HARDEST_PUSH)
+        method = self.method or find_reward(self.reward).method
         policy = load_policy(self.policy) if self.policy else None
         demos = Demos(self.demos, self.weights) if self.demos else None
         budget = self.budget(self.enough) or Budget(MINUTES, enough=self.enough)
@@ -54,6 +67,23 @@ class Finetune(Learning):
         if setup:
             setup = setup.with_physics(self.engine or setup.engine, self.random_physics or setup.random_physics)
         start = functools.partial(
-            finetune, policy, demos, self.method, budget, setup=setup, starts=self.starts, reward=self.reward
+            finetune,
+            policy,
+            demos,
+            method,
+            budget,
+            setup=setup,
+            starts=self.starts,
+            reward=self.reward,
+            pushes=self.pushes,
         )
-        return self.learn(self.method, [*self.demos, *filter(None, [self.policy])], start)
+        saved = Path(self.reward) if self.reward not in REWARDS and find_reward(self.reward) else None
+        return self.learn(method, [*self.demos, *filter(None, [self.policy, saved])], start)
+
+    def findings(self, run: "Run", folder: Path) -> Report:
+        from demoforge.policies.rewards import REWARDS, LearnedReward, save_reward
+
+        if not isinstance(reward := run.reward, LearnedReward) or not reward.reusable or self.reward not in REWARDS:
+            return Report({}, "")
+        save_reward(reward, path := folder / "reward.safetensors")
+        return Report({"reward_file": str(path)}, f"Reward: {path}. Give it as --reward to use it again.")

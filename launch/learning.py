@@ -78,6 +78,10 @@ class Learning:
         draw_curve(run, method, curve)
         return self._report(run, method, curve)
 
+    def findings(self, run: "Run", folder: Path) -> Report:
+        """What a command adds to the report. It may write files in the run's `folder`."""
+        return Report({}, "")
+
     def _report(self, run: "Run", method: str, curve: Path) -> Report:
         from demoforge.policies.evaluation import evaluate
 
@@ -98,15 +102,27 @@ class Learning:
         lines = [f"{'Resumed and ran' if run.restored else 'Ran'} {method}: {work} in {last.seconds:.0f} s."]
         if run.policy.simulated:
             score = evaluate(run.policy, FINAL_EPISODES, self.seed)
-            values |= {"validation_rate": best.score.rate, **score_values(score, run.policy.time_limit)}
+            values |= {"chosen_by": run.measure, "validation_rate": best.score.rate if best.score.episodes else None}
+            values |= score_values(score, run.policy.time_limit)
             kept = f"the policy from {best.seconds:.0f} s" if run.best else "the starting policy, as none did better"
-            lines.append(f"Kept {kept} ({best.score.rate:.1%} in validation) as {self.output}.")
+            why = {
+                "success": f"{best.score.rate:.1%} in validation",
+                "detected": f"{best.score.rate:.1%} in validation, as the learned reward judges success",
+                "paid": f"paid {best.paid or 0:.3g} an episode in validation",
+                "latest": "the last, since a reward that changes cannot rank policies",
+            }
+            lines.append(f"Kept {kept} ({why[run.measure]}) as {self.output}.")
             lines.append(score_words(score, run.policy.time_limit))
         else:
             lines.append(
                 f"Kept the last policy as {self.output}. Imported episodes have no simulator here to score it."
             )
-        return Report(values, "\n".join([*lines, f"Curve: {curve}"]))
+        more = self.findings(run, curve.parent)
+        return Report(values | more.values, "\n".join([*lines, *more.text.splitlines(), f"Curve: {curve}"]))
+
+
+def _paid(amount: float | None) -> str:
+    return "" if amount is None else f"paid {amount:.3g}"
 
 
 def _table(run: "Run") -> "RenderableType":
@@ -120,12 +136,13 @@ def _table(run: "Run") -> "RenderableType":
         table.add_column(heading, justify="right")
     for index, point in list(enumerate(run.curve))[-12:]:
         practice, length = point.metrics.get("practice_success"), point.score.mean_length
+        paid = point.metrics.get("practice_paid")
         table.add_row(
             f"{point.seconds:.0f} s",
             f"{point.env_steps:,}",
             f"{point.updates:,}",
-            "" if practice is None else f"{practice:.0%}",
-            f"{point.score.rate:.1%}" if point.score.episodes else "",
+            _paid(paid) if practice is None else f"{practice:.0%}",
+            f"{point.score.rate:.1%}" if point.score.episodes else _paid(point.paid),
             "" if length is None else f"{length:.0f}",
             "best" if index == run.best else "",
         )

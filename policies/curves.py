@@ -32,7 +32,8 @@ class TensorBoardLog:
         fresh, self._logged = run.curve[max(self._logged, run.restored) :], len(run.curve)
         for point in fresh:
             self._writer = self._writer or SummaryWriter(str(self._folder))
-            scores = {"validation_success": point.score.rate} if point.score.episodes else {}
+            scores = {f"validation_{run.measure}": point.score.rate} if point.score.episodes else {}
+            scores |= {} if point.paid is None else {"validation_paid": point.paid}
             for name, value in (scores | point.metrics).items():
                 self._writer.add_scalar(name, value, point.env_steps or point.updates)
             self._writer.flush()
@@ -40,10 +41,11 @@ class TensorBoardLog:
 
 
 def draw_curve(run: Run, method: str, path: Path) -> None:
-    """Success in validation where the task can be simulated, and the loss where the policy learned offline."""
+    """What the policy was chosen by where the task can be simulated, and the loss where it learned offline."""
     from matplotlib.figure import Figure
 
-    panels = [_draw_success] * run.policy.simulated + [_draw_loss] * (run.curve[-1].env_steps == 0)
+    measured = _draw_success if run.measure in ("success", "detected") else _draw_paid
+    panels = [measured] * run.policy.simulated + [_draw_loss] * (run.curve[-1].env_steps == 0)
     figure = Figure(figsize=(6.5 if len(panels) == 1 else 10, 4), dpi=110, layout="constrained")
     for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         draw(run, axes)
@@ -67,7 +69,18 @@ def _draw_success(run: Run, axes: "Axes") -> None:
     if run.curve[-1].env_steps:
         axes.plot(*_metric(run, "practice_success", 100), ":", color="grey", label="practice, with exploration noise")
     axes.plot(seconds[run.best], rates[run.best], "*", markersize=16, color="tab:orange", label="the policy kept")
-    axes.set(ylabel="success (%)", ylim=(-3, 105))
+    judge = ", as the learned reward judges it" * (run.measure == "detected")
+    axes.set(ylabel=f"success{judge} (%)", ylim=(-3, 105))
+    axes.legend()
+
+
+def _draw_paid(run: Run, axes: "Axes") -> None:
+    axes.plot(*_metric(run, "practice_paid"), ":", color="grey", label="practice, with exploration noise")
+    if run.measure == "paid":
+        seconds, paid = np.array([(point.seconds, point.paid) for point in run.curve]).T
+        axes.plot(seconds, paid, "o-", label="validation")
+        axes.plot(seconds[run.best], paid[run.best], "*", markersize=16, color="tab:orange", label="the policy kept")
+    axes.set(ylabel="learned reward in an episode" + ", on a scale that changes" * (run.measure == "latest"))
     axes.legend()
 
 

@@ -14,7 +14,8 @@ from demoforge.policies.policy import Policy
 from demoforge.policies.practice import Practice
 from demoforge.policies.recipes import FINETUNE, Recipe, choose_device, find_recipe
 from demoforge.policies.residual import ResidualPolicy
-from demoforge.policies.rewards import REWARDS
+from demoforge.policies.rewards import find_reward, make_reward
+from demoforge.policies.rewards.choosing import Choice
 from demoforge.policies.starts import STARTS, StartsName
 from demoforge.policies.supervisor import Budget, Run, supervise
 from demoforge.sim.errors import DemoforgeError, unknown
@@ -27,29 +28,36 @@ FIRST_CLONING = Offline(updates=2000)
 def finetune(
     policy: Policy | None = None,
     demos: Demos | None = None,
-    method: str | Recipe = "guided",
+    method: str | Recipe | None = None,
     budget: Budget = Budget(minutes=5, enough=0.99),  # noqa: B008
     *,
     setup: Setup | None = None,
     starts: StartsName | None = None,
-    reward: str = "sparse",
+    reward: Choice = "sparse",
+    pushes: float | None = None,
     seed: int = 0,
     device: str = "auto",
     output: Path | None = None,
     resume: tuple[Path, dict[str, Any]] | None = None,
     watch: Callable[[Run], None] = lambda run: None,
 ) -> Run:
-    """Improve a copy of `policy` by practice, or start from none. The task is the policy's, the demos' or `setup`."""
-    recipe, began = find_recipe(FINETUNE, method), budget.clock()
-    if (starts := starts or (recipe.starts if demos else "task")) not in STARTS:
+    """Improve a copy of `policy` by practice, or start from none. The task is the policy's, the demos' or `setup`.
+
+    The reward says which method, starts and pushes are the default: for the task's own, `guided` and no pushes.
+    """
+    began, kind = budget.clock(), find_reward(reward)
+    recipe = find_recipe(FINETUNE, method or kind.method)
+    if (starts := starts or ((kind.starts or recipe.starts) if demos else "task")) not in STARTS:
         raise unknown("starts", starts, STARTS)
-    if reward not in REWARDS:
-        raise unknown("reward", reward, REWARDS)
     torch.manual_seed(seed)
     trained = _starting_policy(recipe, policy, demos, setup, choose_device(device))
-    where = STARTS[starts](get_scene(trained.setup), trained.time_limit, demos)
-    learner = recipe.learner(Practice(trained, demos, where, REWARDS[reward], seed), recipe.settings)
-    return supervise(learner, budget, 20, seed, output, resume, watch, began)
+    scene = get_scene(trained.setup)
+    paid = make_reward(reward, scene, demos)
+    where = STARTS[starts](scene, min(paid.horizon or trained.time_limit, trained.time_limit), demos)
+    practice = Practice(trained, demos, where, paid, seed, paid.pushes_in(scene) if pushes is None else pushes)
+    run = supervise(recipe.learner(practice, recipe.settings), budget, 20, seed, output, resume, watch, began)
+    run.reward = paid
+    return run
 
 
 def _starting_policy(

@@ -1,17 +1,27 @@
 """What the three loops (offline, on-policy, off-policy) look like from outside."""
 
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
+from demoforge.episodes.episode import Episode
 from demoforge.policies.policy import Policy
 
 Metrics = dict[str, Tensor | float]
+Measure = Literal["success", "detected", "paid", "latest"]
+"""What the policy to keep is chosen by: the task's success, the success that a learned reward detects, the sum that a
+learned reward pays, or nothing, so that the latest is kept."""
 
 
 class Learner(nn.Module):
     """Its `state_dict` is all that a run needs to resume."""
 
     policy: Policy
+    measure: Measure = "success"
+    validate: Callable[[Sequence[int]], Iterable[Episode]] | None = None
+    """The policy's episodes from these seeds, where validation is not to be in the task as it stands."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -61,6 +61,8 @@ def advantages(rewards: np.ndarray, values: np.ndarray, terminated: bool, discou
 class Ppo(OnlineLearner):
     """It learns from whole episodes. One that began before the last update is weighted by the densities it had then."""
 
+    repays = True
+
     def __init__(self, practice: Practice, settings: OnPolicy) -> None:
         super().__init__(practice, settings.envs, settings.discount)
         policy, self.settings, self._waiting = self.policy, settings, list[Trial]()
@@ -76,11 +78,16 @@ class Ppo(OnlineLearner):
         self._waiting.append(trial)
         if sum(len(each.rewards) for each in self._waiting) < self.settings.steps_per_iteration:
             return {}
-        data, self._waiting = self._estimate(self._waiting), []
+        trials, self._waiting = self._waiting, []
+        metrics: Metrics = {}
+        if self.reward.changes:
+            metrics |= self.reward.learn([each.episode for each in trials])
+            trials = [each._replace(rewards=self._pay(each.episode)) for each in trials]
+        data = self._estimate(trials)
         batches = max(len(data[0]) // self.settings.batch_size, 1)
         for _ in range(self.settings.epochs):
             for rows in torch.randperm(len(data[0]), device=self.device).tensor_split(batches):
-                metrics = self._update(*(column[rows] for column in data))
+                metrics |= self._update(*(column[rows] for column in data))
         return metrics
 
     @torch.no_grad()

@@ -8,6 +8,7 @@ import torch
 
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME, rollout
+from demoforge.policies.arena import Arena
 from demoforge.policies.demos import Demos
 from demoforge.policies.gaussian import GaussianPolicy, log_density, squash
 from demoforge.policies.learner import Learner, Metrics
@@ -30,10 +31,12 @@ class Practice(NamedTuple):
     starts: TaskStarts
     reward: Reward
     seed: int
+    pushes: float = 0.0
+    """In metres a second: see `Arena`."""
 
 
 class Trial(NamedTuple):
-    """An episode of T steps, as the policy saw it."""
+    """An episode of T steps, as the policy saw it. Under a blind reward, its success and end are that reward's."""
 
     inputs: np.ndarray
     """(T + 1, I)."""
@@ -46,6 +49,7 @@ class Trial(NamedTuple):
     rewards: np.ndarray
     success: bool
     terminated: bool
+    episode: Episode
 
 
 class Explorer(PolicyActor):
@@ -82,9 +86,9 @@ class Explorer(PolicyActor):
     def gave_up(self) -> dict[int, str]:
         return dict.fromkeys(np.flatnonzero(self._times >= self._limits).tolist(), OUT_OF_TIME)
 
-    def trials(self, seeds: range, pay: Callable[[Episode], np.ndarray]) -> Iterator[Trial]:
-        policy = self.policy
-        for episode in rollout(Env(policy.setup, self.memory.size), self, seeds, policy.time_limit, self.start_state):
+    def trials(self, seeds: range, pay: Callable[[Episode], np.ndarray], env: Env | None = None) -> Iterator[Trial]:
+        policy, env = self.policy, env or Env(self.policy.setup, self.memory.size)
+        for episode in rollout(env, self, seeds, policy.time_limit, self.start_state):
             slot, start = self.running.pop(episode.seed)
             if episode.failure == DIVERGED:
                 continue
@@ -92,37 +96,63 @@ class Explorer(PolicyActor):
             inputs, raw, steps, densities = np.split(self._rows[slot, : len(episode) + 1].copy(), self._ends, axis=1)
             if not episode.terminated:  # Only then is the value of the last observation needed.
                 with torch.no_grad():
-                    last = policy.see({key: value[-1:] for key, value in episode.obs.items()})
+                    last = policy.see(self.observe(env, np.array([slot])))
                     inputs[-1] = policy.inputs(last, self.memory, np.array([slot]))[0].cpu().numpy()
-            yield Trial(
-                inputs, raw[:-1], steps[:-1], densities[:-1, 0], pay(episode), episode.success, episode.terminated
-            )
+            taken = raw[:-1], steps[:-1], densities[:-1, 0]
+            yield Trial(inputs, *taken, pay(episode), episode.success, episode.terminated, episode)
 
 
 class OnlineLearner(Learner):
-    """Learns from its own practice."""
+    """Learns from its own practice. Rewards and verdicts reach it only through `arena` and `relabel`."""
 
     policy: GaussianPolicy
+    repays = False
+    """Whether it works rewards out afresh before it learns from them, as a reward that changes needs."""
 
     def __init__(self, practice: Practice, envs: int, discount: float) -> None:
         super().__init__()
-        self.policy, self._demos, self.starts, reward, seed = practice
-        self.device, scene = self.policy.centre.device, get_scene(self.policy.setup)
-        self._pay = lambda episode: reward(scene, episode, discount)
+        self.policy, self._demos, self.starts, self.reward, seed, self.pushes = practice
+        if self.reward.changes and not self.repays:
+            raise DemoforgeError(
+                f"The {self.reward.name} reward changes as it learns, so a replay buffer's rewards would go stale. "
+                "Use --method ppo or dapg."
+            )
+        self.device, self.scene, self.discount = self.policy.centre.device, get_scene(self.policy.setup), discount
+        self.measure = self.reward.measure
+        if self.reward.blind or self.pushes:
+            self.validate = self._validate
         self._explorer, self._seeds = Explorer(self.policy, envs, self.starts), episode_seeds("training", seed)
         self._trials: Iterator[Trial] | None = None
+
+    def arena(self, size: int, seed: int) -> Arena:
+        return Arena(self.policy.setup, size, self.reward, self.pushes, seed)
+
+    def relabel(self, episode: Episode) -> Episode:
+        return self.reward.relabel(self.scene, episode, self.discount)
+
+    def _pay(self, episode: Episode) -> np.ndarray:
+        rewards: np.ndarray = self.reward(self.scene, episode, self.discount)
+        return rewards
+
+    def _validate(self, seeds: Sequence[int]) -> Iterator[Episode]:
+        arena, actor = self.arena(len(seeds), seeds[0]), PolicyActor(self.policy, len(seeds))
+        return map(self.relabel, rollout(arena, actor, seeds, self.starts.time_limit, self.starts.validation_state))
 
     def demo_table(self, horizon: Horizon, failures: bool = False) -> Table:
         """The demos as this policy would see them, paid as its practice is."""
         if self._demos is None:
             raise DemoforgeError("This method learns from demos. Give --demos, or use --method guided, ppo or sac.")
-        return self._demos.table(self.policy, horizon, failures, self.policy.demo_inputs, self._pay)
+        return self._demos.table(self.policy, horizon, failures, self.policy.demo_inputs, self.relabel)
 
     def advance(self, progress: float) -> Metrics:
         if self._trials is None:
-            self._trials = self._explorer.trials(self._seeds[self.episodes + self._explorer.memory.size :], self._pay)
+            size = self._explorer.memory.size
+            seeds = self._seeds[self.episodes + size :]
+            self._trials = self._explorer.trials(seeds, self._pay, self.arena(size, seeds[0]))
         trial = next(self._trials)
         self.env_steps, self.episodes = self.env_steps + len(trial.rewards), self.episodes + 1
+        if self.measure in ("paid", "latest"):
+            return {"practice_paid": float(trial.rewards.sum()), **self.learn(trial)}
         return {"practice_success": float(trial.success), **self.learn(trial)}
 
     def learn(self, trial: Trial) -> Metrics:

@@ -10,7 +10,7 @@ from demoforge.policies.demos import Demos
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.scene import Scene
 
-StartsName = Literal["task", "demos", "reverse"]
+StartsName = Literal["task", "demos", "reverse", "reference"]
 MOST_STATES = 200_000
 """Start states come from the first demos that hold this many."""
 
@@ -33,6 +33,9 @@ class TaskStarts(nn.Module):
     def draw(self, seed: int) -> Start:
         return Start(self.scene.start_state(seed), self.time_limit)
 
+    def validation_state(self, seed: int) -> np.ndarray:
+        return self.scene.start_state(seed)
+
     def note(self, start: Start, success: bool) -> None:
         """Learn how an episode from this start went."""
 
@@ -49,7 +52,7 @@ class DemoStarts(TaskStarts):
         self.paths: list[np.ndarray] = []
         count = 0
         for index in range(len(demos.paths)):
-            for episode, _ in demos.episodes(index, states=True, keys=()):
+            for episode in demos.watched(index, states=True, keys=()):
                 if episode.states is not None:
                     self.paths.append(episode.states[:-1])
                 if (count := count + len(episode)) > MOST_STATES * (index + 1) / len(demos.paths):
@@ -70,6 +73,22 @@ class DemoStarts(TaskStarts):
         """A demo, and a step of it."""
         demo = int(random.choice(len(self.paths), p=self.lengths / self.lengths.sum()))
         return demo, int(random.integers(self.lengths[demo]))
+
+
+class ReferenceStarts(DemoStarts):
+    """The demos' states alone, as in DeepMimic (Peng et al., 2018). Validation starts where the demos do."""
+
+    ordinary_share = 0.0
+    first_share = 0.4
+    """Of the starts, those at a demo's first step."""
+
+    def choose(self, random: np.random.Generator) -> tuple[int, int]:
+        demo, step = super().choose(random)
+        return demo, 0 if random.random() < self.first_share else step
+
+    def validation_state(self, seed: int) -> np.ndarray:
+        state: np.ndarray = self.paths[seed % len(self.paths)][0]
+        return state
 
 
 class ReverseStarts(DemoStarts):
@@ -111,4 +130,9 @@ class ReverseStarts(DemoStarts):
         self.frontiers = state.numpy().copy()
 
 
-STARTS: dict[StartsName, type[TaskStarts]] = {"task": TaskStarts, "demos": DemoStarts, "reverse": ReverseStarts}
+STARTS: dict[StartsName, type[TaskStarts]] = {
+    "task": TaskStarts,
+    "demos": DemoStarts,
+    "reverse": ReverseStarts,
+    "reference": ReferenceStarts,
+}

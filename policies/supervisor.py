@@ -4,17 +4,19 @@ import collections
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from demoforge.episodes.episode import Episode
 from demoforge.policies.checkpoint import read_tensors, save_policy, write_tensors
 from demoforge.policies.evaluation import Score, play
-from demoforge.policies.learner import Learner
+from demoforge.policies.learner import Learner, Measure
 from demoforge.policies.policy import Policy
+from demoforge.policies.rewards import Reward
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.seeds import episode_seeds
 
@@ -49,6 +51,8 @@ class Point:
     updates: int
     score: Score
     metrics: dict[str, float]
+    paid: float | None = None
+    """The mean sum of an episode's rewards, where that is the measure. The score is then empty."""
 
 
 @dataclass
@@ -61,6 +65,9 @@ class Run:
     restored: int = 0
     """How many points of the curve came from before a resume."""
     progress: float = 0.0
+    measure: Measure = "success"
+    reward: Reward | None = None
+    """What a fine-tuning run was paid, as it stood at the end."""
 
 
 def supervise(
@@ -75,11 +82,12 @@ def supervise(
 ) -> Run:
     """Validate at the start and `checks` times on the way, writing each new best policy to `output`.
 
-    A policy for imported episodes cannot be validated, so the last is kept.
+    The learner's `measure` says what is best. A policy for imported episodes cannot be validated, so the last is kept.
     `resume` is a file, and the job that it belongs to. `watch` is called several times a second.
     """
     began = budget.clock() if began is None else began
-    run, seeds = Run(copy.deepcopy(learner.policy)), episode_seeds("validation", seed)
+    run = Run(copy.deepcopy(learner.policy), measure=learner.measure if learner.policy.simulated else "latest")
+    seeds = episode_seeds("validation", seed)
     if resume and resume[0].exists():
         _restore(learner, run, *resume)
         began -= run.curve[-1].seconds
@@ -93,12 +101,10 @@ def supervise(
         sums.clear()
         if not all(map(math.isfinite, metrics.values())):
             raise DemoforgeError("Training diverged. The best policy so far is kept. Try another --seed.")
-        score = Score.of(play(learner.policy, seeds[:FIRST_LOOK])) if run.policy.simulated else Score()
-        leader = run.curve[run.best].score if run.curve else None
-        if score.successes and (leader is None or score.interval[1] >= leader.rate):
-            score += Score.of(play(learner.policy, seeds[FIRST_LOOK:FULL_LOOK]))
-        run.curve.append(Point(budget.clock() - began, learner.env_steps, learner.updates, score, metrics))
-        if leader is None or not leader.successes or _merit(score) > _merit(leader):
+        leader = run.curve[run.best] if run.curve else None
+        score, paid = _validate(learner, run.measure, seeds, leader)
+        run.curve.append(Point(budget.clock() - began, learner.env_steps, learner.updates, score, metrics, paid))
+        if leader is None or _beats(run.curve[-1], leader):
             run.best = len(run.curve) - 1
             run.policy.load_state_dict(learner.policy.state_dict())
         if resume:
@@ -111,7 +117,7 @@ def supervise(
     if not run.curve:
         check()
     done = 0.0
-    while run.curve[run.best].score.rate < budget.enough and done < 1:
+    while not _enough(run.curve[run.best].score, budget) and done < 1:
         elapsed = budget.clock() - began
         last, done = done, max((elapsed + 1.5 * longest) / (60 * budget.minutes), learner.steps / budget.steps)
         run.progress = min(done, 1.0)
@@ -132,9 +138,30 @@ def supervise(
     return run
 
 
-def _merit(score: Score) -> tuple[float, float]:
+def _enough(score: Score, budget: Budget) -> bool:
+    return score.episodes > 0 and score.rate >= budget.enough
+
+
+def _validate(learner: Learner, measure: Measure, seeds: range, leader: Point | None) -> tuple[Score, float | None]:
+    def look(some: Sequence[int]) -> Iterable[Episode]:
+        return learner.validate(some) if learner.validate else play(learner.policy, some)
+
+    if measure == "latest":
+        return Score(), None
+    if measure == "paid":
+        return Score(), math.fsum(episode.rewards.sum() for episode in look(seeds[:FIRST_LOOK])) / FIRST_LOOK
+    score = Score.of(look(seeds[:FIRST_LOOK]))
+    if score.successes and (leader is None or score.interval[1] >= leader.score.rate):
+        score += Score.of(look(seeds[FIRST_LOOK:FULL_LOOK]))
+    return score, None
+
+
+def _beats(point: Point, leader: Point) -> bool:
     """Between equally reliable policies, the quicker is better. Until one succeeds at all, the latest is kept."""
-    return score.rate, -(score.mean_length or 0.0)
+    if point.paid is not None and leader.paid is not None:
+        return point.paid > leader.paid
+    ours, theirs = ((each.score.rate, -(each.score.mean_length or 0.0)) for each in (point, leader))
+    return not leader.score.successes or ours > theirs
 
 
 def _save(learner: Learner, run: Run, path: Path, job: dict[str, Any]) -> None:
