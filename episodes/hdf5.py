@@ -9,7 +9,8 @@ import io
 import math
 import os
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import h5py
@@ -28,8 +29,10 @@ SMALL = 2**20
 """Bytes that any dataset may claim."""
 LARGEST = 2**33
 """Bytes that no dataset may claim more than."""
-COMPACT_BYTES = 30_000
-"""Arrays up to this size are kept inside their headers, which HDF5 writes a third faster."""
+COMPACT_BYTES = 60_000
+"""Arrays up to this size are kept inside their headers, which have checksums and are written a third faster."""
+CHECKED_BYTES = 2**20
+"""Larger arrays are cut into chunks of about this size, since HDF5 keeps a checksum for nothing else."""
 CHUNK_BYTES = 2**14
 """Images are compressed one by one, so that a window reads only its own. Smaller ones are grouped up to this size."""
 COMPACT_LAYOUT = struct.Struct("<BBH")
@@ -93,7 +96,7 @@ def _timeless(kind: h5p.PropClassID) -> h5p.PropOCID:
     return properties
 
 
-_GROUP, _CONTIGUOUS, _COMPACT = map(_timeless, (h5p.GROUP_CREATE, h5p.DATASET_CREATE, h5p.DATASET_CREATE))
+_GROUP, _COMPACT = _timeless(h5p.GROUP_CREATE), _timeless(h5p.DATASET_CREATE)
 _COMPACT.set_layout(h5d.COMPACT)
 
 
@@ -102,13 +105,23 @@ def write_group(parent: h5g.GroupID, name: str) -> h5g.GroupID:
 
 
 def write_array(parent: h5g.GroupID, name: str, array: np.ndarray) -> None:
-    kind, layout = type_of(array.dtype), _COMPACT if array.nbytes <= COMPACT_BYTES else _CONTIGUOUS
+    kind, layout = type_of(array.dtype), _COMPACT if array.nbytes <= COMPACT_BYTES else _timeless(h5p.DATASET_CREATE)
+    if layout is not _COMPACT and array.shape:
+        layout.set_chunk((math.ceil(len(array) / math.ceil(array.nbytes / CHECKED_BYTES)), *array.shape[1:]))
+        layout.set_fletcher32()
     dataset = h5d.create(parent, name.encode(), kind, space_of(array.shape), layout)
     dataset.write(h5s.ALL, h5s.ALL, np.asarray(array, order="C"), kind)
 
 
+def write_arrays(parent: h5g.GroupID, arrays: Mapping[str, np.ndarray]) -> list[int]:
+    """Returns what `Group.checksums` takes."""
+    for name, array in arrays.items():
+        write_array(parent, name, array)
+    return [zlib.crc32(array.tobytes()) for array in arrays.values() if array.nbytes <= COMPACT_BYTES]
+
+
 def write_images(parent: h5g.GroupID, name: str, images: np.ndarray) -> None:
-    """With gzip, which every HDF5 library reads."""
+    """With gzip, which every HDF5 library reads, and which has its own checksum."""
     chunk = (min(max(CHUNK_BYTES // images[0].nbytes, 1), len(images)), *images.shape[1:])
     h5py.Group(parent).create_dataset(
         name, data=images, chunks=chunk, compression="gzip", compression_opts=2, shuffle=images.itemsize > 1
@@ -122,13 +135,21 @@ def write_attribute(owner: h5g.GroupID, name: str, value: str | np.generic) -> N
 
 
 def read_text(owner: h5g.GroupID, name: str) -> str:
-    attribute = h5a.open(owner, name.encode())
-    if attribute.shape != ():
-        raise Damaged(f"the attribute {name} is not one text")
-    value = np.empty((), TEXT)
-    attribute.read(value)
-    text: str = value.item().decode()
+    text: str = _read_attribute(owner, name, TEXT, None).item().decode()
     return text
+
+
+def read_number(owner: h5g.GroupID, name: str, kind: type[np.integer]) -> int:
+    """Of whichever type it was stored with, bool included."""
+    return int(_read_attribute(owner, name, np.dtype(kind), type_of(np.dtype(kind))))
+
+
+def _read_attribute(owner: h5g.GroupID, name: str, dtype: np.dtype, kind: h5t.TypeID | None) -> np.ndarray:
+    attribute, value = h5a.open(owner, name.encode()), np.empty((), dtype)
+    if attribute.shape != ():
+        raise Damaged(f"the attribute {name} is not one value")
+    attribute.read(value, kind)
+    return value
 
 
 class Group:
@@ -137,6 +158,8 @@ class Group:
     def __init__(self, identifier: h5g.GroupID, name: str, source: Source) -> None:
         self.id, self.name, self.source = identifier, name, source
         self.links = identifier.links
+        self.checksums: Collection[int] = ()
+        """The CRC-32 of the values that its datasets were written with, where that is known."""
         self._addresses: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -220,15 +243,17 @@ class Group:
 
         Opening a dataset takes HDF5 ten times as long as reading it takes us. But a compact one is a header followed
         by its values, so once HDF5 has vouched for a header, any dataset with the very same one is read directly.
+        Values that are not among `checksums` are left to HDF5, whose own checksum tells an edit from damage.
         """
         address, size, headers = self.address(name), math.prod(shape) * dtype.itemsize, self.source.headers
         if header := headers.get((dtype, shape)):
             content = read_at(self.source.stream, address, len(header) + size)
-            if content.startswith(header) and len(content) == len(header) + size:
-                return np.ndarray(shape, dtype, bytearray(content[len(header) :]))
+            values = bytearray(content[len(header) :])
+            if content.startswith(header) and len(values) == size and zlib.crc32(values) in self.checksums:
+                return np.ndarray(shape, dtype, values)
         dataset = self.shaped(name, dtype, shape)
         array: np.ndarray = dataset[...]
-        if size <= COMPACT_BYTES and dataset.id.get_create_plist().get_layout() == h5d.COMPACT:
+        if self.checksums and size <= COMPACT_BYTES and dataset.id.get_create_plist().get_layout() == h5d.COMPACT:
             content, marker = read_at(self.source.stream, address, size + 2048), COMPACT_LAYOUT.pack(3, 0, size)
             start = content.find(marker + array.tobytes())
             if start > 0:

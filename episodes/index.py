@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import h5py
@@ -10,6 +11,7 @@ import numpy as np
 from demoforge.episodes.columns import SOURCE_BYTES
 from demoforge.episodes.episode import Episode, Label
 from demoforge.episodes.hdf5 import Damaged, Group, Source
+from demoforge.sim.errors import DemoforgeError
 
 ROW = np.dtype(
     [
@@ -22,7 +24,8 @@ ROW = np.dtype(
         ("deleted", "?"),
     ]
 )
-"""One episode, in the order of adding. A deleted one keeps its row, so its name and seed are never used again."""
+"""One episode, in the order of adding. A deleted one keeps its row, so its name and seed are never used again.
+Its `steps` become 0 once it takes no room in the file."""
 NAME = np.dtype("S24")
 
 
@@ -35,6 +38,10 @@ class Summary(NamedTuple):
     source: str
     label: Label
 
+    def is_usable(self, failures: bool = False) -> bool:
+        """Whether to learn from it: if it succeeded or is labelled good, or with `failures`. Never if labelled bad."""
+        return self.label != "bad" and (failures or self.success or self.label == "good")
+
 
 def names_of(rows: np.ndarray) -> list[str]:
     return [f"demo_{number}" for number in rows["number"].tolist()]
@@ -42,6 +49,19 @@ def names_of(rows: np.ndarray) -> list[str]:
 
 def number_of(name: str) -> int:
     return int(name.removeprefix("demo_"))
+
+
+def places_of(rows: np.ndarray, names: Iterable[str], path: Path) -> list[int]:
+    """The row of each of these episodes, which the file at `path` must hold."""
+    live = np.flatnonzero(~rows["deleted"])
+    places = dict(zip(names_of(rows[live]), live.tolist(), strict=True))
+    try:
+        return [places[name] for name in names]
+    except KeyError as error:
+        raise DemoforgeError(
+            f'{path} has no episode called "{error.args[0]}". Nothing was changed. '
+            "`demoforge data info --list` shows the names."
+        ) from None
 
 
 def _row(number: int, episode: Episode) -> tuple[object, ...]:
@@ -153,7 +173,8 @@ def _masks(file: Source) -> Group:
 
 
 def _successes(rows: np.ndarray) -> np.ndarray:
-    return np.array(names_of(rows[rows["success"]]), NAME)
+    """Other tools do not know our labels, so this list keeps the bad episodes from them."""
+    return np.array(names_of(rows[rows["success"] & (rows["label"] != b"bad")]), NAME)
 
 
 def _can_grow(parent: Group, name: str, dtype: np.dtype) -> bool:

@@ -11,6 +11,8 @@ import struct
 import zlib
 from typing import NamedTuple
 
+from demoforge.episodes.disk import sync_file
+
 PAGE = 1024
 MAGIC = b"DFREDO01"
 TRAILER = struct.Struct("<QQI8s")
@@ -106,9 +108,9 @@ class Draft(io.RawIOBase):
         redo = Redo(self.size, changed)
         try:
             write_at(self.file, self.base, self.tail)
-            os.fsync(self.file.fileno())
+            sync_file(self.file)
             write_at(self.file, max(self.size, self.base + len(self.tail)), encode(redo))
-            os.fsync(self.file.fileno())
+            sync_file(self.file)
         except OSError:
             self.file.truncate(self.base)
             raise
@@ -143,7 +145,7 @@ def apply(file: io.FileIO, redo: Redo) -> None:
     for number, page in sorted(redo.pages.items()):
         if number * PAGE < redo.size:
             write_at(file, number * PAGE, page[: redo.size - number * PAGE])
-    os.fsync(file.fileno())
+    sync_file(file)
     file.truncate(redo.size)
 
 

@@ -1,32 +1,21 @@
-"""Format version 1: where a file keeps its setup and each episode. docs/datasets.md specifies it."""
+"""Format version 1: where a file keeps each episode. docs/datasets.md specifies it."""
 
 import functools
-import json
 import platform
 import sys
 from collections.abc import Collection
-from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
+from h5py import h5a
 
 from demoforge.episodes import hdf5
 from demoforge.episodes.columns import Column, Columns, is_finite
 from demoforge.episodes.episode import Episode, Skill
 from demoforge.episodes.hdf5 import Damaged, Group, Source
-from demoforge.episodes.index import ROW, Summary, write_index
-from demoforge.episodes.origin import Header, Origin
-from demoforge.sim.errors import DemoforgeError
+from demoforge.episodes.index import Summary
+from demoforge.episodes.origin import Header
 from demoforge.sim.setup import Setup
-from demoforge.sim.tasks import gym_id
-
-FORMAT_VERSION = 1
-GYM_TYPE = 2
-"""robomimic's `EnvType.GYM_TYPE`."""
-GYM_OPTIONS = ("engine", "action_mode", "control_hz", "timestep", "reward")
-UNBORN = b"demoforge: new\n"
-"""How a file starts until its first change is committed. It tells that file from one that is not ours."""
 
 
 class Details(msgspec.Struct, frozen=True):
@@ -37,6 +26,8 @@ class Details(msgspec.Struct, frozen=True):
     skills: tuple[Skill, ...]
     versions: dict[str, str]
     has_last: bool = True
+    checksums: frozenset[int] = frozenset()
+    """The CRC-32 of each array as it was written. See `Group.exactly`."""
 
 
 def current_versions() -> dict[str, str]:
@@ -60,63 +51,6 @@ def _installed(package: str) -> str:
         return "unknown"
 
 
-def env_args(header: Header) -> dict[str, Any]:
-    """The environment in robomimic's terms, and in ours."""
-    if isinstance(header, Origin):
-        described = {"env_name": header.task, "type": GYM_TYPE, "env_kwargs": {}} | header.env_args
-        return described | {"imported": msgspec.to_builtins(header)}
-    fields = header.to_dict()
-    options = {name: fields[name] for name in GYM_OPTIONS} | {"robot": header.robot.name}
-    if header.random_physics:
-        options["random_physics"] = header.random_physics.words
-    return {"env_name": gym_id(header.task.name), "type": GYM_TYPE, "env_kwargs": options, "setup": fields}
-
-
-def write_header(file: Source, header: Header) -> None:
-    """Make an empty file ours."""
-    file.attrs["revision"] = np.uint64(0)  # First, so that it lies in the page that readers watch.
-    arguments = json.dumps(env_args(header))
-    file.create_group("data").attrs.update(env_args=arguments, total=0, format_version=FORMAT_VERSION)
-    file.create_group("demoforge")
-    write_index(file, np.empty(0, ROW))
-
-
-def read_header(root: Group, path: Path) -> Header:
-    """The file's setup or origin, once it is known to be ours and of a format that we read."""
-    attributes = root.group("data").attrs if "data" in root else {}
-    version = attributes.get("format_version")
-    if isinstance(version, np.integer) and version > FORMAT_VERSION:
-        raise DemoforgeError(
-            f"{path} has format version {version}, and this demoforge reads up to {FORMAT_VERSION}. Upgrade demoforge."
-        )
-    if not isinstance(version, np.integer) or "demoforge" not in root:
-        raise not_ours(path, "another tool wrote this HDF5 file", "`demoforge data import` may be able to convert it")
-    arguments = json.loads(hdf5.read_text(root.group("data").id, "env_args"))
-    if "imported" in arguments:
-        return msgspec.convert(arguments["imported"], Origin)
-    try:
-        return Setup.from_dict(arguments["setup"])
-    except KeyError:
-        raise Damaged("env_args holds no setup") from None
-    except DemoforgeError as error:
-        raise DemoforgeError(f"{path}: {error}") from None
-
-
-def simulated(header: Header, path: Path) -> Setup:
-    """The setup, for whatever needs our simulator."""
-    if isinstance(header, Origin):
-        raise DemoforgeError(
-            f"{path} was imported from {header.format}, and this needs demoforge's own simulator, which does not have "
-            f"that tool's scene, robot and controller for {header.task}. You can train on the file, filter it and "
-            "export it; to run a policy, use the tool that it came from."
-        )
-    return header
-
-
-def not_ours(path: Path, why: str, advice: str = "Choose another file") -> DemoforgeError:
-    return DemoforgeError(f"{path} is not a demoforge episode file: {why}. {advice}.")
-
-
 def read_columns(root: Group) -> Columns | None:
     """The arrays that every episode has, or None before the first was added."""
     ours = root.group("demoforge")
@@ -130,9 +64,33 @@ def write_columns(file: Source, columns: Columns) -> None:
 
 
 def write_episode(data: Group, name: str, episode: Episode, columns: Columns, versions: dict[str, str]) -> None:
-    group = hdf5.write_group(data.id, name)
+    group, plain = hdf5.write_group(data.id, name), columns.record.names or ()
+    dones = np.zeros(len(episode), np.uint8)
+    dones[-1] = 1
+    arrays = {
+        "dones": dones,
+        "rewards": np.asarray(episode.rewards, np.float32),
+        "actors": np.asarray(episode.actors, np.uint8),
+    }
+    if episode.actions is not None:
+        arrays["actions"] = episode.actions
+    if episode.states is not None:
+        arrays |= {"states": episode.states[:-1], "last_state": episode.states[-1]}
+    if plain:
+        arrays["last_obs"] = np.array(tuple(episode.obs[key][-1] for key in plain), columns.record)
+    obs = hdf5.write_group(group, "obs")
+    checksums = hdf5.write_arrays(group, arrays) + hdf5.write_arrays(obs, {key: episode.obs[key][:-1] for key in plain})
+    if len(plain) < len(columns.obs):
+        last = hdf5.write_group(group, "last_images")
+        for key in [key for key in columns.obs if key not in plain]:
+            hdf5.write_images(obs, key, episode.obs[key][:-1])
+            hdf5.write_images(last, key, episode.obs[key][-1:])
+    if episode.extras:
+        hdf5.write_arrays(hdf5.write_group(group, "extras"), episode.extras)
+
     skills = tuple(Skill(int(start), action, words) for start, action, words in episode.skills)
-    details = Details(bool(episode.terminated), episode.failure, skills, versions, episode.has_last)
+    ending = bool(episode.terminated), episode.failure
+    details = Details(*ending, skills, versions, episode.has_last, frozenset(checksums))
     hdf5.write_attribute(group, "num_samples", np.int64(len(episode)))
     hdf5.write_attribute(group, "success", np.bool_(episode.success))
     hdf5.write_attribute(group, "seed", np.uint64(episode.seed))
@@ -141,31 +99,11 @@ def write_episode(data: Group, name: str, episode: Episode, columns: Columns, ve
         hdf5.write_attribute(group, "label", episode.label)
     hdf5.write_attribute(group, "details", msgspec.json.encode(details).decode())
 
-    dones = np.zeros(len(episode), np.uint8)
-    dones[-1] = 1
-    hdf5.write_array(group, "dones", dones)
-    hdf5.write_array(group, "rewards", np.asarray(episode.rewards, np.float32))
-    hdf5.write_array(group, "actors", np.asarray(episode.actors, np.uint8))
-    if episode.actions is not None:
-        hdf5.write_array(group, "actions", episode.actions)
-    if episode.states is not None:
-        hdf5.write_array(group, "states", episode.states[:-1])
-        hdf5.write_array(group, "last_state", episode.states[-1])
-    obs = hdf5.write_group(group, "obs")
-    plain = columns.record.names or ()
-    for key in plain:
-        hdf5.write_array(obs, key, episode.obs[key][:-1])
-    if plain:
-        hdf5.write_array(group, "last_obs", np.array(tuple(episode.obs[key][-1] for key in plain), columns.record))
-    if len(plain) < len(columns.obs):
-        last = hdf5.write_group(group, "last_images")
-        for key in [key for key in columns.obs if key not in plain]:
-            hdf5.write_images(obs, key, episode.obs[key][:-1])
-            hdf5.write_images(last, key, episode.obs[key][-1:])
-    if episode.extras:
-        extras = hdf5.write_group(group, "extras")
-        for key, values in episode.extras.items():
-            hdf5.write_array(extras, key, values)
+
+def read_verdict(group: Group) -> tuple[bool, str]:
+    """An episode's success and label, as other tools see them."""
+    label = hdf5.read_text(group.id, "label") if h5a.exists(group.id, b"label") else ""
+    return bool(hdf5.read_number(group.id, "success", np.uint8)), label
 
 
 def read_details(group: Group) -> Details:
@@ -174,8 +112,8 @@ def read_details(group: Group) -> Details:
 
 def verify(group: Group, summary: Summary) -> None:
     """Check the parts of an episode that only other tools read."""
-    for name, listed in (("num_samples", summary.steps), ("success", summary.success), ("seed", summary.seed)):
-        if (given := group.attrs.get(name)) != listed:
+    for name, listed in (("num_samples", summary.steps), ("seed", summary.seed)):
+        if (given := hdf5.read_number(group.id, name, np.uint64)) != listed:
             raise Damaged(f"{group.name} has {name} {given}, where the index has {listed}")
     group.exactly("dones", np.dtype(np.uint8), (summary.steps,))
 
@@ -196,8 +134,9 @@ def read_episode(
     group: Group, summary: Summary, columns: Columns, keys: Collection[str], with_states: bool, with_extras: bool
 ) -> Episode:
     steps, details = summary.steps, read_details(group)
-    rewards = group.exactly("rewards", np.dtype(np.float32), (steps,))
     obs, observed = {}, group.group("obs").listed()
+    group.checksums = observed.checksums = details.checksums
+    rewards = group.exactly("rewards", np.dtype(np.float32), (steps,))
     last = group.exactly("last_obs", columns.record, ()) if columns.record.names else np.empty((), columns.record)
     for key in keys:
         if (each := columns.obs[key]).is_image:

@@ -27,9 +27,6 @@ if sys.platform == "win32":
         with contextlib.suppress(PermissionError):  # Someone else has opened it since.
             path.unlink()
 
-    def sync_folder(folder: Path) -> None:
-        """Windows cannot open a folder, and syncs a file's name with the file."""
-
     def release_for_rename(file: io.FileIO) -> None:
         """Windows replaces no file that is open, so a writer that slips in now makes the rename fail."""
         file.close()
@@ -44,13 +41,6 @@ else:
         if is_at(file, path):
             path.unlink()
 
-    def sync_folder(folder: Path) -> None:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
     def release_for_rename(file: io.FileIO) -> None:
         """The lock is kept until the new file has the name."""
 
@@ -60,13 +50,6 @@ else:
             file.close()
 
     os.register_at_fork(after_in_child=_close_inherited)
-
-
-def sync(path: Path) -> None:
-    if path.is_dir():
-        return sync_folder(path)
-    with io.FileIO(path, "r+") as file:
-        os.fsync(file.fileno())
 
 
 def is_at(file: io.FileIO, path: Path) -> bool:

@@ -15,32 +15,16 @@ from demoforge.episodes import hdf5, journal, layout
 from demoforge.episodes.columns import Columns
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.hdf5 import Damaged, Group
-from demoforge.episodes.index import Summary, read_index, read_masks, summarise
+from demoforge.episodes.header import check_path, check_signature, read_header, simulated
+from demoforge.episodes.index import Summary, number_of, read_index, read_masks, summarise
 from demoforge.episodes.locking import open_locked
 from demoforge.episodes.origin import Origin
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.setup import Setup
 
 Result = TypeVar("Result")
-SIGNATURE = b"\x89HDF\r\n\x1a\n"
 PATIENCE = 60.0
 """Seconds for which a read is tried again while a writer keeps changing the file under it."""
-
-
-def check_path(path: Path, must_exist: bool = True) -> None:
-    if path.is_dir():
-        raise DemoforgeError(f"{path} is a folder. Give the name of an episode file, such as demos.hdf5.")
-    if must_exist and not path.exists():
-        raise DemoforgeError(f"{path} does not exist. Check the name, or make it with `demoforge generate`.")
-    if path.exists() and not path.is_file():
-        raise layout.not_ours(path, "it is a device or a pipe")
-
-
-def check_signature(head: bytes, path: Path) -> None:
-    if not head or head.startswith(layout.UNBORN):
-        raise DemoforgeError(f"{path} is empty: no episode has been saved to it. Record or generate some first.")
-    if not head.startswith(SIGNATURE):
-        raise layout.not_ours(path, "it is not HDF5")
 
 
 class EpisodeFile:
@@ -64,7 +48,7 @@ class EpisodeFile:
                 # With a live writer, or no right to write, the record is laid over the file in memory instead.
                 with contextlib.suppress(DemoforgeError, OSError), open_locked(self.path, patience=0) as locked:
                     journal.recover(locked)
-            self.header = self._steadily(lambda root: layout.read_header(root, self.path))
+            self.header = self._steadily(lambda root: read_header(root, self.path))
             """Its setup, or its origin if it was imported. Either has an `action_dim` and a `control_hz`."""
             self.rows = self._steadily(read_index)
             """The index table, deleted episodes included."""
@@ -83,7 +67,7 @@ class EpisodeFile:
     @property
     def setup(self) -> Setup:
         """An imported file has none, and the error says why."""
-        return layout.simulated(self.header, self.path)
+        return simulated(self.header, self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -122,9 +106,13 @@ class EpisodeFile:
         """
         summary, columns = self._summaries[index], self.columns_with(keys or ())
         chosen = [key for key in (columns.obs if keys is None else keys) if images or not columns.obs[key].is_image]
-        return self._steadily(
-            lambda root: layout.read_episode(self._group(root, summary), summary, columns, chosen, states, extras)
-        )
+
+        def read(root: Group) -> Episode:
+            group = self._group(root, summary)
+            self._check_verdict(root, group, summary)
+            return layout.read_episode(group, summary, columns, chosen, states, extras)
+
+        return self._steadily(read)
 
     def images(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         """`file[index].obs[key][start:stop]` for an image observation, at the cost of those rows alone."""
@@ -167,9 +155,19 @@ class EpisodeFile:
         try:
             return self._data.group(summary.name).listed()
         except Damaged:
-            if summary.name in {held.name for held in summarise(read_index(root))}:
+            if _listed(root, summary):
                 raise
             raise DemoforgeError(f"{summary.name} has been deleted from {self.path}. Open the file again.") from None
+
+    def _check_verdict(self, root: Group, group: Group, summary: Summary) -> None:
+        """A label from our own writer, given since the file was opened, is in the index too. One from h5py is not."""
+        if (verdict := layout.read_verdict(group)) == (summary.success, summary.label):
+            return
+        if not (now := _listed(root, summary)) or verdict != (now.success, now.label):
+            raise DemoforgeError(
+                f"Another tool has changed the success or the label of {summary.name} in {self.path}. "
+                "To make that count, delete demoforge/index from the file with that tool."
+            )
 
     def _steadily(self, read: Callable[[Group], Result]) -> Result:
         """What `read` gives on one committed state of the file."""
@@ -211,3 +209,9 @@ class EpisodeFile:
         if self._hdf5 is not None:
             self._hdf5.close()
             self._hdf5 = None
+
+
+def _listed(root: Group, summary: Summary) -> Summary | None:
+    """What the index says of this episode now."""
+    rows = read_index(root)
+    return next(iter(summarise(rows[rows["number"] == number_of(summary.name)])), None)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from demoforge.episodes.bulk import BATCH_BYTES
 from demoforge.episodes.episode import Episode
 from demoforge.episodes.index import number_of
 from demoforge.episodes.origin import Header, file_difference
@@ -13,9 +14,6 @@ from demoforge.episodes.reader import EpisodeFile
 from demoforge.episodes.staging import staged
 from demoforge.episodes.writer import Entry, EpisodeWriter
 from demoforge.sim.errors import DemoforgeError
-
-BATCH_BYTES = 2**24
-"""Episodes are gathered up to this size, since each write costs three syncs."""
 
 
 class Filling:

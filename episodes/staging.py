@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from demoforge.episodes import locking
+from demoforge.episodes import disk, locking
 from demoforge.sim.errors import DemoforgeError
 
 
@@ -24,7 +24,7 @@ def staged(path: Path, overwrite: bool = False, folder: bool = False) -> Iterato
         draft = workshop / "draft"
         yield draft
         for each in [*draft.rglob("*"), draft] if folder else [draft]:
-            locking.sync(each)
+            disk.sync(each)
         with locking.uninterrupted():
             _check_free(path, old is not None and overwrite, folder)
             if old is not None:
@@ -32,8 +32,7 @@ def staged(path: Path, overwrite: bool = False, folder: bool = False) -> Iterato
                 locking.release_for_rename(old)
             elif target.is_dir():
                 target.rmdir()
-            draft.replace(target)
-            locking.sync_folder(target.parent)
+            disk.rename(draft, target)
 
 
 def _check_free(path: Path, overwrite: bool, folder: bool) -> None:
@@ -68,7 +67,7 @@ def _workshop(target: Path, shown: Path) -> Iterator[Path]:
             raise
         raise DemoforgeError(
             f"Cannot write {shown}: {os.strerror(error.errno)}. Nothing was changed. "
-            "Check the free space and the permissions there, then try again."
+            "Check the free space and the permissions there, close any program that has it open, and try again."
         ) from error
     finally:
         with locking.uninterrupted(), contextlib.suppress(OSError):

@@ -1,11 +1,11 @@
 """Recorded states as a film."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from demoforge.episodes.staging import staged
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.render import OVERVIEW, Camera, Renderer
 from demoforge.sim.scene import Scene
@@ -30,22 +30,21 @@ def write_video(
     if size[0] % 2 or size[1] % 2:
         raise DemoforgeError(f"A video's width and height must be even, not {size[0]} by {size[1]}.")
     rate = round(float(np.clip(control_hz, *FRAME_RATES)))
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with Renderer(scene) as renderer, av.open(draft, "w", "mp4", {"movflags": "+faststart"}) as film:
-            stream = film.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
-            stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
-            frames = 0
-            for states in paths:
-                last, shown = len(states) - 1, -1
-                for frame in range(round((last / control_hz + LINGER) * rate) + 1):
-                    if (step := min(round(frame * control_hz / rate), last)) != shown:
-                        image, shown = renderer.image(states[step], size, camera), step
-                    film.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
-                    frames += 1
-            if not frames:
-                raise DemoforgeError("There is no episode to film.")
-            film.mux(stream.encode(None))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        staged(path, overwrite=True) as draft,
+        Renderer(scene) as renderer,
+        av.open(draft, "w", "mp4", {"movflags": "+faststart"}) as film,
+    ):
+        stream = film.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
+        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
+        frames = 0
+        for states in paths:
+            last, shown = len(states) - 1, -1
+            for frame in range(round((last / control_hz + LINGER) * rate) + 1):
+                if (step := min(round(frame * control_hz / rate), last)) != shown:
+                    image, shown = renderer.image(states[step], size, camera), step
+                film.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+                frames += 1
+        if not frames:
+            raise DemoforgeError("There is no episode to film.")
+        film.mux(stream.encode(None))

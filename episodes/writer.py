@@ -9,12 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from demoforge.episodes import hdf5, index, journal, layout, locking
+from demoforge.episodes import disk, hdf5, index, journal, layout, locking
 from demoforge.episodes.columns import check_episode, check_label
 from demoforge.episodes.episode import Episode, Label
+from demoforge.episodes.header import UNBORN, check_path, check_signature, read_header, simulated, write_header
 from demoforge.episodes.index import Summary
 from demoforge.episodes.origin import Header, file_difference
-from demoforge.episodes.reader import check_path, check_signature
+from demoforge.episodes.wiping import wipe
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 
@@ -50,12 +51,12 @@ class EpisodeWriter:
             with self._wording():
                 journal.recover(self._file)
                 head = journal.read_at(self._file, 0, journal.PAGE)
-                if setup and (not head or head.startswith(layout.UNBORN)):
+                if setup and (not head or head.startswith(UNBORN)):
                     self._create(setup)
                 else:
                     check_signature(head, self.path)
             with self._draft() as file:
-                self.header = layout.read_header(file.root(), self.path)
+                self.header = read_header(file.root(), self.path)
                 self._unused = setup is not None and not len(index.read_index(file.root()))
             if setup and (how := file_difference(self.header, setup)):
                 if not self._unused:
@@ -67,7 +68,7 @@ class EpisodeWriter:
 
     @property
     def setup(self) -> Setup:
-        return layout.simulated(self.header, self.path)
+        return simulated(self.header, self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -128,25 +129,29 @@ class EpisodeWriter:
         """Mark episodes, by name, as `good` or `bad`; an empty label clears the mark."""
         for label in labels.values():
             check_label(label)
-        with self._editing(labels) as (file, rows, places):
+        with self._editing() as (file, rows):
+            rows["label"][index.places_of(rows, labels, self.path)] = list(labels.values())
             data = file.root().group("data")
             for name, label in labels.items():
                 data.group(name).attrs["label"] = label
-                rows["label"][places[name]] = label.encode()
 
     def delete_episodes(self, names: Iterable[str]) -> None:
-        """Remove episodes, by name. The others keep their names, and the file keeps its size."""
+        """Remove episodes, by name, and overwrite their values. The function of this name also shrinks the file."""
         names = list(dict.fromkeys(names))
-        with self._editing(names) as (file, rows, places):
-            data = file.root().group("data").id
+        with self._editing() as (file, rows):
+            rows["deleted"][index.places_of(rows, names, self.path)] = True
+            data = file.root().group("data")
             for name in names:
-                data.unlink(name.encode())
-                rows["deleted"][places[name]] = True
+                wipe(data, name)
+            file.flush()
+            for name in names:
+                data.id.unlink(name.encode())
             index.drop_from_masks(file, names)
 
     def set_masks(self, masks: Mapping[str, Sequence[str]]) -> None:
         """Store named lists of episodes, as robomimic reads them. Names that the file lacks are left out."""
-        with self._editing(()) as (file, _, held):
+        with self._editing() as (file, rows):
+            held = set(index.names_of(rows[~rows["deleted"]]))
             index.write_masks(file, {mask: [name for name in masks[mask] if name in held] for mask in masks})
 
     def retire(self, rows: np.ndarray) -> None:
@@ -154,35 +159,28 @@ class EpisodeWriter:
         with self._draft(commit=True) as file:
             held = index.read_index(file.root())
             gone = rows[~np.isin(rows["number"], held["number"])]
-            gone["deleted"] = True
+            gone["deleted"], gone["steps"] = True, 0
             index.write_index(file, np.sort(np.concatenate([held, gone]), order="number"))
 
     @contextlib.contextmanager
-    def _editing(self, names: Iterable[str]) -> Iterator[tuple[hdf5.Source, np.ndarray, dict[str, int]]]:
-        """A draft, its index to be changed in place, and each episode's row."""
+    def _editing(self) -> Iterator[tuple[hdf5.Source, np.ndarray]]:
+        """A draft, and its index to be changed in place."""
         with self._draft(commit=True) as file:
             rows = index.read_index(file.root())
-            live = np.flatnonzero(~rows["deleted"])
-            places = dict(zip(index.names_of(rows[live]), live.tolist(), strict=True))
-            if missing := [name for name in names if name not in places]:
-                raise DemoforgeError(
-                    f'{self.path} has no episode called "{missing[0]}". Nothing was changed. '
-                    "`demoforge data info --list` shows the names."
-                )
-            yield file, rows, places
+            yield file, rows
             index.write_index(file, rows)
 
     def _create(self, setup: Header) -> None:
         self._unused = True
         with self._wording(), locking.uninterrupted():
             self._file.truncate(0)
-            journal.write_at(self._file, 0, layout.UNBORN.ljust(journal.PAGE, b"\0"))
+            journal.write_at(self._file, 0, UNBORN.ljust(journal.PAGE, b"\0"))
             draft = journal.Draft(self._file)
             draft.truncate(0)
             with hdf5.Source(draft, "w") as file:
-                layout.write_header(file, setup)
+                write_header(file, setup)
             draft.commit()
-            locking.sync_folder(self._target.parent)
+            disk.sync_folder(self._target.parent)
         self.header = setup
 
     @contextlib.contextmanager
@@ -215,9 +213,3 @@ def set_labels(path: str | os.PathLike[str], labels: Mapping[str, Label]) -> Non
     """`EpisodeWriter.set_labels`, on a file that has no writer."""
     with EpisodeWriter(path) as writer:
         writer.set_labels(labels)
-
-
-def delete_episodes(path: str | os.PathLike[str], names: Iterable[str]) -> None:
-    """`EpisodeWriter.delete_episodes`, on a file that has no writer."""
-    with EpisodeWriter(path) as writer:
-        writer.delete_episodes(names)

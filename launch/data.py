@@ -2,13 +2,14 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
-from demoforge.launch.command import Report
+from demoforge.launch.command import Report, progress
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
@@ -60,12 +61,12 @@ class Label:
         with EpisodeWriter(self.file) as writer:
             writer.set_labels(dict.fromkeys(names, "" if self.label == "none" else self.label))
             values = _totals(writer) | {"labelled": names, "label": self.label}
-        return Report(values, f"Labelled {self.label}: {', '.join(names)}.")
+        return Report(values, f"Labelled {self.label}: {some(names)}.")
 
 
 @dataclass(frozen=True)
 class Delete:
-    """Remove episodes for good. The others keep their names."""
+    """Remove episodes for good: none of their values stays in the file. The others keep their names."""
 
     file: tyro.conf.Positional[Path]
     """The episode file."""
@@ -73,13 +74,15 @@ class Delete:
     """Their names, as `data info --list` shows them: demo_3, or 3 for short."""
 
     def run(self) -> Report:
-        from demoforge.episodes.store import EpisodeWriter
+        from demoforge.episodes.store import EpisodeFile, delete_episodes
 
         names = _names(self.episodes)
-        with EpisodeWriter(self.file) as writer:
-            writer.delete_episodes(names)
-            values = _totals(writer) | {"deleted": names}
-        return Report(values, f"Deleted {', '.join(names)}. Episodes left: {values['episodes']:,}.")
+        with progress("Deleting", 1) as show:
+            delete_episodes(self.file, names, show)
+        with EpisodeFile(self.file) as file:
+            values = _totals(file) | {"deleted": names}
+        size = self.file.stat().st_size / 1e6
+        return Report(values, f"Deleted {some(names)}. Episodes left: {values['episodes']:,}, in {size:,.1f} MB.")
 
 
 def describe(file: "EpisodeFile") -> tuple[dict[str, Any], dict[str, str]]:
@@ -130,9 +133,14 @@ def describe(file: "EpisodeFile") -> tuple[dict[str, Any], dict[str, str]]:
     return values, {title: text for title, text in rows.items() if text}
 
 
-def _totals(writer: "EpisodeWriter") -> dict[str, Any]:
-    steps = [each.steps for each in writer.summaries()]
-    return {"episodes": len(steps), "steps": sum(steps), "action_dim": writer.header.action_dim}
+def some(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _totals(file: "EpisodeFile | EpisodeWriter") -> dict[str, Any]:
+    steps = [each.steps for each in file.summaries()]
+    return {"episodes": len(steps), "steps": sum(steps), "action_dim": file.header.action_dim}
 
 
 def _names(words: tuple[str, ...]) -> list[str]:

@@ -1,7 +1,7 @@
 """The `demoforge data` commands that make an episode file from others. Each is all or nothing."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import tyro
 
 from demoforge.launch.command import OptionalOutput, Output, Report, check_range, progress
+from demoforge.launch.data import some
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.setup import ActionMode
 
@@ -35,11 +36,6 @@ def written(rewrite: "Rewrite", output: Path, *lines: str, **values: object) -> 
     totals = {"episodes": rewrite.episodes, "steps": rewrite.steps, "action_dim": rewrite.writer.header.action_dim}
     text = f"Wrote {rewrite.episodes:,} episodes with {rewrite.steps:,} steps to {output}."
     return Report({"file": output} | totals | values, "\n".join([text, *filter(None, lines)]))
-
-
-def some(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _copy(rewrite: "Rewrite", places: list[int], change: "Callable[[Episode], Episode]" = lambda same: same) -> None:
@@ -114,7 +110,7 @@ class Filter(Edit):
             check_range("-n", self.first, 1, 10**9)
         with rewriting([self.file], self.output, self.overwrite) as rewrite:
             summaries, masks = rewrite.source.summaries(), rewrite.source.masks()
-            masks["success"] = [each.name for each in summaries if each.success]
+            masks["success"] = [each.name for each in summaries if each.success and each.label != "bad"]
             if self.mask is not None and self.mask not in masks:
                 raise unknown("mask", self.mask, masks)
             if absent := sorted(set(self.source) - (sources := {each.source for each in summaries})):

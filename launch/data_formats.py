@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import tyro
 
 from demoforge.launch.command import Output, Report, check_range, progress
-from demoforge.launch.data_edit import some
+from demoforge.launch.data import some
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import av
 import numpy as np
@@ -139,7 +140,8 @@ class Writer:
 
     @staticmethod
     def _images(episode: Episode) -> dict[str, np.ndarray]:
-        images = {key: values[:-1] for key, values in episode.obs.items() if values.ndim > 2}
+        """Their names become folders, so they keep to the characters that every system allows."""
+        images = {quote(key, safe=""): values[:-1] for key, values in episode.obs.items() if values.ndim > 2}
         short = {key.removesuffix("_image"): values for key, values in images.items()}
         return {
             f"observation.images.{key}": each for key, each in (short if len(short) == len(images) else images).items()

@@ -11,12 +11,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from demoforge.episodes import hdf5, layout
+from demoforge.episodes import bulk, hdf5
 from demoforge.episodes.columns import Column
 from demoforge.episodes.episode import Episode
-from demoforge.episodes.formats import plain
 from demoforge.episodes.formats.foreign import Foreign, Recording, arrays, at_end, numbered, optional, read_json
 from demoforge.episodes.hdf5 import Damaged, Group
+from demoforge.episodes.header import env_args
 from demoforge.episodes.origin import Origin, task_name
 from demoforge.episodes.reader import EpisodeFile
 from demoforge.sim.errors import DemoforgeError
@@ -141,10 +141,10 @@ def write(folder: Path, name: str, file: EpisodeFile, episodes: Iterable[tuple[s
             "infos": {"success": last & episode.success} if getattr(file.header, "states_success", True) else {},
         }
         about = {"id": np.int64(number), "seed": np.uint64(episode.seed), "total_steps": np.int64(len(episode))}
-        plain.write_tree(out.id, f"episode_{number}", members, **about)
+        bulk.write_tree(out.id, f"episode_{number}", members, **about)
 
     (data := folder / "data").mkdir(parents=True)
-    plain.append(data / "main_data.hdf5", episodes, add)
+    bulk.append(data / "main_data.hdf5", episodes, add)
     observed = {key: _box(column) for key, column in sorted(file.columns.obs.items())}
     stem = re.sub(r"[^-\w]", "_", name)
     described = {
@@ -180,7 +180,7 @@ def _environment(setup: Setup, actions: Column) -> dict[str, Any]:
     from demoforge.sim.gym import action_space
     from demoforge.sim.scene import get_scene
 
-    space, arguments = action_space(get_scene(setup)), layout.env_args(setup)
+    space, arguments = action_space(get_scene(setup)), env_args(setup)
     described = {"action_space": json.dumps(_box(actions, (space.low, space.high)))}
     try:
         spec, options = gymnasium.spec(arguments["env_name"]), {"task": setup.task.name} | arguments["env_kwargs"]

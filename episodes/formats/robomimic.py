@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from demoforge.episodes import hdf5, layout
+from demoforge.episodes import bulk, hdf5
 from demoforge.episodes.episode import Episode
-from demoforge.episodes.formats import plain
 from demoforge.episodes.formats.foreign import Foreign, Recording, arrays, at_end, numbered, optional
 from demoforge.episodes.hdf5 import Damaged, Group
+from demoforge.episodes.header import env_args
 from demoforge.episodes.origin import Origin
 from demoforge.episodes.reader import EpisodeFile
 
@@ -84,15 +84,15 @@ def write(path: Path, file: EpisodeFile, episodes: Iterable[tuple[str, Episode]]
             "next_obs": {key: values[1:] for key, values in episode.obs.items()},
         }
         outcome = {"success": np.bool_(episode.success), "terminated": np.bool_(episode.terminated)}
-        plain.write_tree(
+        bulk.write_tree(
             data.id, name, members, num_samples=np.int64(len(episode)), seed=np.uint64(episode.seed), **outcome
         )
 
     def finish(out: hdf5.Source, masks: dict[str, list[str]]) -> None:
         total = sum(steps for steps, _ in written.values())
-        out.require_group("data").attrs.update(env_args=json.dumps(layout.env_args(file.header)), total=total)
+        out.require_group("data").attrs.update(env_args=json.dumps(env_args(file.header)), total=total)
         for mask, names in masks.items():
             out[f"mask/{mask}"] = np.array([name for name in names if name in written], "S")
 
-    plain.append(path, episodes, add)
-    plain.append(path, [file.masks() | {"success": [name for name in written if written[name][1]]}], finish)
+    bulk.append(path, episodes, add)
+    bulk.append(path, [file.masks() | {"success": [name for name in written if written[name][1]]}], finish)

@@ -90,7 +90,9 @@ def check(path):
         labels = {name: group.attrs.get("label", "") for name, group in plain["data"].items()}
         assert labels == {each.name: each.label for each in summaries}
         assert plain["data"].attrs["total"] == sum(each.steps for each in summaries)
-        assert list(plain["mask/success"].asstr()) == [each.name for each in summaries if each.success]
+        assert list(plain["mask/success"].asstr()) == [
+            each.name for each in summaries if each.success and each.label != "bad"
+        ]
     return {each.seed: each.label for each in summaries}
 
 

@@ -197,7 +197,9 @@ def test_a_second_writer_is_refused_at_once(path):
 def test_a_reader_keeps_its_list_while_the_file_is_edited(path):
     with EpisodeFile(write(path, range(3))) as file:
         file.read(0)
-        delete_episodes(path, ["demo_1"])
+        with EpisodeWriter(path) as writer:
+            writer.delete_episodes(["demo_1"])
+            writer.set_labels({"demo_2": "bad"})
         write(path, range(3, 30))
         assert len(file) == 3
         assert contents(file[2]) == contents(episode(2))

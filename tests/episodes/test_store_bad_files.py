@@ -143,3 +143,28 @@ def test_flipped_bytes_never_give_a_traceback(path):
         except DemoforgeError:
             refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("steps", [50, 200])
+def test_a_flipped_bit_in_any_array_is_noticed(tmp_path, steps):
+    path, last = tmp_path / "demos.hdf5", episode(1, steps)
+    with EpisodeWriter(path, SETUP) as writer:
+        writer.add([episode(0, steps), last])
+    whole = path.read_bytes()
+    for values in (last.actions, last.states, last.states[-1], last.obs["touch"], last.extras["action_pose"]):
+        spoiled = bytearray(whole)
+        spoiled[whole.index(values.tobytes()[:32])] ^= 1
+        path.write_bytes(spoiled)
+        with pytest.raises(DemoforgeError, match="damaged"):
+            read_all(path)
+
+
+@pytest.mark.parametrize(("name", "value"), [("label", "bad"), ("success", False), ("success", 0)])
+def test_a_verdict_changed_with_h5py_is_never_ignored(path, name, value):
+    with h5py.File(path, "r+") as file:
+        file["data/demo_1"].attrs[name] = value
+    with pytest.raises(DemoforgeError, match=r"Another tool has changed .* demo_1"):
+        read_all(path)
+    with h5py.File(path, "r+") as file:
+        del file["demoforge/index"]
+    assert read_all(path)[1] == contents(episode(21, **{name: value}))

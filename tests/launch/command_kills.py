@@ -31,6 +31,7 @@ COMMANDS = {
     "trim": "data trim {file} --tolerance 0.02 -o {file} --overwrite",
     "convert": "data convert {file} --to joint -o {file} --overwrite",
     "split": "data split {file}",
+    "delete": "data delete {file} 2 5",
 }
 
 

@@ -226,7 +226,7 @@ def test_the_report_draws_thumbnails_from_states(cli, opengl, demos, out):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="forks, and sends POSIX signals")
 def test_a_killed_command_leaves_the_file_as_it_was_or_as_it_should_be(tmp_path):
-    words = [sys.executable, "-m", "tests.launch.command_kills", str(tmp_path), "12"]
+    words = [sys.executable, "-m", "tests.launch.command_kills", str(tmp_path), "14"]
     done = subprocess.run(words, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(json.loads(done.stdout).values()) == {2}

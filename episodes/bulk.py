@@ -1,4 +1,4 @@
-"""What the writers of other tools' HDF5 files have in common."""
+"""Filling a staged HDF5 file of any layout, in memory that does not grow with it."""
 
 import io
 from collections.abc import Callable, Iterable, Mapping
@@ -9,9 +9,10 @@ import numpy as np
 from h5py import h5g
 
 from demoforge.episodes import hdf5, journal, locking
-from demoforge.episodes.rewrite import BATCH_BYTES
 
 Item = TypeVar("Item")
+BATCH_BYTES = 2**24
+"""What is written is gathered up to this size, since each commit costs three syncs."""
 
 
 def append(path: Path, items: Iterable[Item], write: Callable[[hdf5.Source, Item], None]) -> None:

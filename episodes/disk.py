@@ -1,0 +1,55 @@
+"""Getting bytes and names onto the disk, which each system does in its own way."""
+
+import contextlib
+import errno
+import io
+import os
+import sys
+import time
+from pathlib import Path
+
+RENAME_PATIENCE = 2.0 if sys.platform == "win32" else 0.0
+"""In seconds. Windows replaces no file that is open, and virus scanners open each new one for a moment."""
+
+
+def sync_file(file: io.FileIO) -> None:
+    if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache, which may reorder them.
+        import fcntl
+
+        with contextlib.suppress(OSError):  # Network drives have only fsync.
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder, and syncs a file's name with the file.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # As from network drives and virtual machines' shares.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync(path: Path) -> None:
+    if path.is_dir():
+        return sync_folder(path)
+    with io.FileIO(path, "r+") as file:
+        sync_file(file)
+
+
+def rename(source: Path, target: Path) -> None:
+    """In one step, for good, and in place of any file at `target`."""
+    deadline = time.monotonic() + RENAME_PATIENCE
+    while True:
+        try:
+            source.replace(target)
+            return sync_folder(target.parent)
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.05)
