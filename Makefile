@@ -6,10 +6,10 @@ INSTALL := $(BIN)/pip install --constraint constraints.txt -C editable_mode=stri
 
 .PHONY: install demo test lint wheel benchmark FORCE
 
-install: .venv/extras .venv/kernels
+install: .venv/linked .venv/extras
 
 # The demo needs no extras and no development tools, so it does not wait for them.
-demo: .venv/kernels
+demo: .venv/linked
 	$(BIN)/demoforge quickstart
 
 test: install lint tests/vr/node_modules
@@ -54,9 +54,4 @@ tests/vr/node_modules: tests/vr/package.json
 
 .venv/linked: .venv/dependencies .venv/files
 	$(INSTALL) -qq --no-deps --no-build-isolation -e .
-	touch $@
-
-# Numba notices a change to a kernel's own file, but not to the functions that the kernel calls.
-.venv/kernels: $(shell grep -lE '^@(kernel|shared|numba|intrinsic)' $(filter %.py,$(FILES))) | .venv/linked
-	find build $(PACKAGES) -name '*.nb[ic]' -delete
 	touch $@

@@ -9,15 +9,20 @@ _unregistered: list[Callable[..., Any]] = []
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, and cache the machine code on disk.
+    """Compile a function that Python calls, and cache the machine code on disk."""
+    return compiled(function, nogil=True, error_model="numpy")
 
-    Numba notices a change to the kernel's own file only. After editing a function that a kernel in another file
-    calls, run `make install`, which clears the cache.
-    """
+
+def compiled(function: F, **options: Any) -> F:
+    """A kernel with other options for `numba.njit`."""
     import numba
 
+    from demoforge.sim.kernel_cache import KernelCache
+
     _register()
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = numba.njit(**options)(function)
+    dispatcher._cache = KernelCache(function)  # What `cache=True` does, with numba's own class.
+    return cast(F, dispatcher)
 
 
 def shared(function: F) -> F:
