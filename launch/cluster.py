@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import importlib.metadata
 import itertools
 import logging
 import os
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 from urllib.parse import urlsplit
 
-from demoforge.episodes.layout import current_versions
+from demoforge.episodes.layout import current_versions, engine_version
 from demoforge.launch.workers import QUEUED, RETRIES, Item, Result, workers_keep_dying
 from demoforge.sim.errors import DemoforgeError
 
@@ -33,7 +34,7 @@ class RayPool(Generic[Item, Result]):
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError, RayError) as error:
             raise DemoforgeError(f"Cannot join the Ray cluster at {address}: {error}") from None
-        self._ray, self._most = ray, most
+        self._ray, self._most, self._versions = ray, most, versions_for(work)
         self._task, self._work = ray.remote(max_retries=RETRIES)(_run), ray.put(pickle.dumps(work))
 
     def close(self) -> None:
@@ -44,7 +45,7 @@ class RayPool(Generic[Item, Result]):
         while True:
             room = self._most or QUEUED * max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
             for item in itertools.islice(waiting, max(room - len(begun), 0)):
-                begun.append(self._task.remote(self._work, pickle.dumps(item), current_versions()))
+                begun.append(self._task.remote(self._work, pickle.dumps(item), self._versions))
             if not begun:
                 return
             try:
@@ -77,15 +78,27 @@ def _check_address(address: str) -> None:
         ) from None
 
 
+def versions_for(work: Any) -> dict[str, str]:
+    """What a node must have too. The engine counts where the work has a `setup`."""
+    return current_versions() | (engine_version(work.setup) if hasattr(work, "setup") else {})
+
+
+def _version(name: str) -> str:
+    try:
+        return current_versions().get(name) or importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return "missing"
+
+
 _unpickled = functools.lru_cache(maxsize=1)(pickle.loads)
 
 
 def _run(work: bytes, item: bytes, versions: dict[str, str]) -> bytes:
     """Bytes go both ways, since Ray would hand arrays over read-only, and is slow with many small ones."""
-    for name, here in current_versions().items():
-        if here != versions[name]:
+    for name, wanted in versions.items():
+        if (here := _version(name)) != wanted:
             raise DemoforgeError(
-                f"The node {socket.gethostname()} has {name} {here}, not {versions[name]}, so its episodes would not "
+                f"The node {socket.gethostname()} has {name} {here}, not {wanted}, so its episodes would not "
                 "replay exactly here. Install the same versions on every node."
             )
     return pickle.dumps(_unpickled(work)(pickle.loads(item)), pickle.HIGHEST_PROTOCOL)

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from demoforge.episodes import EpisodeFile
 from demoforge.launch.attempts import Job
 from demoforge.launch.run import read_steps
-from demoforge.sim import DemoforgeError
+from demoforge.sim import DemoforgeError, make_setup
 
 from ..episodes.synthetic import contents
 from .loopback import cluster
@@ -84,7 +85,6 @@ def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray
 def policy(tmp_path):
     from demoforge.policies import save_policy
     from demoforge.policies.gaussian import GaussianPolicy
-    from demoforge.sim.setup import make_setup
 
     save_policy(GaussianPolicy(make_setup("reach"), 12), path := tmp_path / "policy.safetensors")
     return path
@@ -114,12 +114,16 @@ def test_render_on_ray_equals_a_local_one(cli, ray, opengl, tmp_path):
     assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
 
 
-def test_a_node_with_other_versions_is_refused():
-    from demoforge.episodes.store import current_versions
-    from demoforge.launch.cluster import _run
+def test_a_node_with_other_versions_is_refused(engine):
+    from demoforge.launch.cluster import _run, versions_for
 
-    with pytest.raises(DemoforgeError, match=r"has mujoco .*, not 1\.0"):
-        _run(b"", b"", current_versions() | {"mujoco": "1.0"})
+    versions = versions_for(Job(make_setup("reach", engine=engine), "planner", 5))
+    assert ("pybullet" in versions) == (engine == "pybullet")
+    assert pickle.loads(_run(pickle.dumps(abs), pickle.dumps(-1), versions)) == 1
+    with pytest.raises(DemoforgeError, match=rf"has {engine} {versions[engine]}, not 1\.0"):
+        _run(b"", b"", versions | {engine: "1.0"})
+    with pytest.raises(DemoforgeError, match=r"has another-engine missing, not 1\.0"):
+        _run(b"", b"", versions | {"another-engine": "1.0"})
 
 
 def test_a_wrong_address_is_told_at_once(cli_error, tmp_path):
