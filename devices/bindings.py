@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from demoforge.devices.names import KEYS, PAD_CONTROLS, key_codes
+from demoforge.sim.custom.files import LARGEST_TEXT, blamed, check_file, read_toml
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.setup import TOOL_SPEED, TOOL_TURN
 
 DEFAULTS = Path(__file__).with_name("bindings.toml")
-LARGEST_FILE = 100_000
-"""In bytes."""
 RANGES = {
     "speed": (0.01, TOOL_SPEED),
     "turn_speed": (0.05, TOOL_TURN),
@@ -55,8 +54,10 @@ def load_bindings(path: Path | None = None) -> Bindings:
     defaults = tomllib.loads(DEFAULTS.read_text(encoding="utf-8"))
     if path is None and user_file().exists():
         path = user_file()
-    try:
-        given = _table(_read(path), "section", defaults) if path else {}
+    if path:
+        check_file(path, LARGEST_TEXT)
+    with blamed(path):
+        given = _table(read_toml(path), "section", defaults) if path else {}
         tables = {name: _table(given.get(name, {}), f"[{name}] entry", table) for name, table in defaults.items()}
         return Bindings(
             Settings(
@@ -64,23 +65,6 @@ def load_bindings(path: Path | None = None) -> Bindings:
             ),
             *(_controls(device, defaults[device], tables[device]) for device in ("keyboard", "gamepad")),
         )
-    except DemoforgeError as error:
-        raise DemoforgeError(f"{path}: {error}") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise DemoforgeError(f"A bindings file holds at most {LARGEST_FILE:,} bytes. Is this the right file?")
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise DemoforgeError(f"{error.strerror}. `demoforge devices --defaults` prints a file to start from.") from None
-    except UnicodeDecodeError:
-        raise DemoforgeError("This is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise DemoforgeError(f'This is not valid TOML: {error}. A line looks like: grip = "space"') from None
 
 
 def _tidy(name: str) -> str:
@@ -92,14 +76,9 @@ def _tidy(name: str) -> str:
 def _table(given: object, kind: str, valid: Iterable[str]) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise DemoforgeError(f"{given!r} stands where a section belongs. Begin one with a line such as [keyboard].")
-    table = {}
-    for key, value in given.items():
-        if (name := _tidy(key)) not in valid:
-            raise unknown(kind, key, valid)
-        if name in table:
-            raise DemoforgeError(f'The {kind} "{name}" is there twice. Remove one.')
-        table[name] = value
-    return table
+    if wrong := [key for key in given if key not in valid]:
+        raise unknown(kind, wrong[0], valid)
+    return given
 
 
 def _number(name: str, value: object) -> float:

@@ -90,6 +90,11 @@ class Device(ABC):
     name: str
     """It becomes the `source` of the episodes."""
 
+    @property
+    def product(self) -> str:
+        """What the hardware calls itself, if anything."""
+        return ""
+
     def __enter__(self) -> Self:
         return self
 
@@ -106,8 +111,9 @@ class Device(ABC):
     def poll(self, view: View, seconds: float) -> Command:
         """What the operator asks for now, `seconds` after the last call. It never waits."""
 
-    def rumble(self) -> None:  # noqa: B027
-        """Let the operator feel a contact."""
+    def rumble(self) -> bool:
+        """Let the operator feel a contact, and tell whether the device can."""
+        return False
 
     def label(self, action: str) -> str:
         """What the control for an action is called, or nothing if there is none."""

@@ -10,6 +10,7 @@ from demoforge.devices.bindings import Bindings, Settings
 from demoforge.devices.command import ZERO, ArmCommand, Command, Device, View
 from demoforge.devices.mapping import MOVES, TURNS, axes, steer
 from demoforge.devices.names import BUTTONS, STICKS, TRIGGERS, WAYS, control_label
+from demoforge.sim.errors import DemoforgeError
 
 AXES = {f"{stick}_{axis}": pair[index] for stick, pair in STICKS.items() for index, axis in enumerate("xy")} | TRIGGERS
 FULL = 32767
@@ -73,7 +74,6 @@ class Gamepad(Device):
 
     @property
     def product(self) -> str:
-        """What the attached gamepad calls itself."""
         return self._pad.name if self._pad is not None and self.attached else ""
 
     def close(self) -> None:
@@ -93,8 +93,7 @@ class Gamepad(Device):
         elif event.type == pygame.CONTROLLERBUTTONDOWN and event.instance_id == self._instance:
             self._tapped.add(event.button)
 
-    def rumble(self) -> bool:  # type: ignore[override]
-        """Also tells whether the gamepad can."""
+    def rumble(self) -> bool:
         strength = self.settings.rumble
         return self._pad is not None and self.attached and self._pad.rumble(strength, strength / 2, 90)
 
@@ -152,3 +151,15 @@ class Gamepad(Device):
                 self._pad = controller.Controller(index)
                 self._instance = self._pad.as_joystick().get_instance_id()
                 return
+
+
+def open_gamepad(bindings: Bindings) -> Gamepad:
+    """The gamepad, which must be attached now."""
+    if (gamepad := Gamepad(bindings)).attached:
+        return gamepad
+    if strangers := list_gamepads():
+        raise DemoforgeError(
+            f'SDL does not know the layout of "{strangers[0].name}". Switch it to its XInput mode, or put a mapping '
+            f"for {strangers[0].guid} in the environment variable SDL_GAMECONTROLLERCONFIG."
+        )
+    raise DemoforgeError("No gamepad is attached. Plug one in or pair it, or use --device keyboard.")

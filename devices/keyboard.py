@@ -97,3 +97,30 @@ class Keyboard(Device):
     def _stroke(self) -> pygame.Vector3:
         held = self._named(self._down)
         return next(stroke for action, stroke in self._strokes.items() if action in held or not action)
+
+
+class WithKeyboard(Device):
+    """Another device, beside which the keys and the mouse go on working."""
+
+    def __init__(self, device: Device, bindings: Bindings) -> None:
+        self.device, self.keyboard, self.name = device, Keyboard(bindings), device.name
+
+    @property
+    def product(self) -> str:
+        return self.device.product
+
+    def close(self) -> None:
+        self.device.close()
+
+    def handle(self, event: pygame.Event) -> None:
+        self.device.handle(event)
+        self.keyboard.handle(event)
+
+    def poll(self, view: View, seconds: float) -> Command:
+        return self.device.poll(view, seconds).merged(self.keyboard.poll(view, seconds))
+
+    def rumble(self) -> bool:
+        return self.device.rumble()
+
+    def label(self, action: str) -> str:
+        return self.device.label(action)

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import ipaddress
-import os
 import secrets
 import threading
 from collections import deque
 from pathlib import Path
-from typing import Any
+from socket import create_server
+from ssl import SSLContext
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -70,17 +70,19 @@ class Server:
         self.files = {path.name: path.read_bytes() for path in PAGE.iterdir() if path.suffix in TYPES}
         self.clients: tuple[Client, ...] = ()
         tls, self.fingerprint = self_signed(lan_address) if lan_address else (None, "")
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
         try:
-            asyncio.run_coroutine_threadsafe(self._start(port, tls), self._loop).result()
+            self._listener = create_server((self._address, port))
         except OSError as error:
-            self.close()
+            cause = str(error.strerror).partition(" (while")[0]
             raise DemoforgeError(
-                f"Cannot listen on {self._address}, port {port}: {os.strerror(error.errno or 0)}. Choose another --port"
+                f"Cannot listen on {self._address}, port {port}: {cause}. Choose another --port"
                 + (", or an --address that is this machine's." if lan_address else ".")
             ) from None
+        # Windows' default loop prints a traceback whenever a page goes away without a goodbye.
+        self._loop = asyncio.SelectorEventLoop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(tls), self._loop).result()
         self.url = f"{self._scheme}://{lan_address or 'localhost'}:{self._runner.addresses[0][1]}/{self._token}/"
 
     def close(self) -> None:
@@ -93,12 +95,12 @@ class Server:
         client.outbox = stamp, poses, words
         self._loop.call_soon_threadsafe(client.wake.set)
 
-    async def _start(self, port: int, tls: Any) -> None:
+    async def _start(self, tls: SSLContext | None) -> None:
         app = web.Application(client_max_size=LARGEST_MESSAGE)
         app.router.add_get("/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
         await self._runner.setup()
-        await web.TCPSite(self._runner, self._address, port, ssl_context=tls).start()
+        await web.SockSite(self._runner, self._listener, ssl_context=tls).start()
 
     async def _stop(self) -> None:
         await asyncio.gather(

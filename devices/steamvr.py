@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.poses import Pose, compose, normalize
 from demoforge.sim.render.camera import Camera
 from demoforge.sim.setup import Setup
+from demoforge.sim.silence import silenced
 
 MANIFEST = Path(__file__).resolve().with_name("manifest") / "actions.json"
 ACTION_SET = "/actions/teleop"
@@ -39,14 +39,8 @@ def _import_openvr() -> Any:
 
 def _is_installed(openvr: Any) -> bool:
     """Where it is not, Valve's loader would complain on standard error of a file that the user has never heard of."""
-    kept = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            return bool(openvr.isRuntimeInstalled())
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+    with silenced():
+        return bool(openvr.isRuntimeInstalled())
 
 
 def find_headset() -> str:

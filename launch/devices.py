@@ -12,6 +12,7 @@ import tyro
 
 from demoforge.launch.command import FOR_SCRIPT, Output, Report, claim
 from demoforge.launch.tracked import TRACKED, WebOptions
+from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
     from demoforge.devices import Bindings
@@ -39,7 +40,6 @@ class Devices(WebOptions):
     def run(self) -> Report:
         from demoforge.devices import list_gamepads, load_bindings
         from demoforge.devices.bindings import DEFAULTS, user_file
-        from demoforge.devices.steamvr import find_headset
         from demoforge.teleop.window import Window, has_display
 
         if self.defaults:
@@ -47,12 +47,9 @@ class Devices(WebOptions):
             return Report({"defaults": text}, text)
         bindings, display, gamepads = load_bindings(self.bindings), has_display(), list_gamepads()
         self.check_web(self.device)
-        no_headset = find_headset()
+        found = _look_for_devices(bindings, display)
         values: dict[str, Any] = {
-            "devices": ["keyboard"] * display
-            + ["gamepad"] * any(pad.mapped for pad in gamepads)
-            + ["vr"] * (not no_headset)
-            + ["web"],
+            "devices": [name for name, (ready, _) in found.items() if ready],
             "gamepads": [pad._asdict() for pad in gamepads],
             "bindings": bindings._asdict() | {"settings": bindings.settings._asdict()},
         }
@@ -61,14 +58,7 @@ class Devices(WebOptions):
         source = self.bindings or (
             user_file() if user_file().exists() else f"the defaults; change them in {user_file()}"
         )
-        lines = [
-            f"keyboard  {'ready, with the mouse' if display else 'there is no display, so no window can open'}",
-            *(f"gamepad   {pad.name}{'' if pad.mapped else ' (SDL does not know its layout)'}" for pad in gamepads),
-            *([] if gamepads else ["gamepad   none is attached"]),
-            f"vr        {no_headset or 'SteamVR has a headset'}",
-            "web       ready, for a standalone headset or a phone",
-            f"bindings  {source}",
-        ]
+        lines = [*(f"{name:<10}{words}" for name, (_, words) in found.items()), f"bindings  {source}"]
         if self.live or (display and sys.stdout.isatty() and not FOR_SCRIPT.get()):
             from demoforge.teleop.tester import show_input
 
@@ -80,7 +70,7 @@ class Devices(WebOptions):
         """Ask for each control, and note in `values` what it was drawn with."""
         import pygame
 
-        from demoforge.devices.registry import open_gamepad
+        from demoforge.devices.gamepad import open_gamepad
         from demoforge.sim import make_setup
         from demoforge.teleop.tester import check_input
         from demoforge.teleop.tracked_check import check_tracked
@@ -94,7 +84,7 @@ class Devices(WebOptions):
                 window = stack.enter_context(Window((960, 540)))
                 if self.device == "gamepad":
                     open_gamepad(bindings).close()
-                at_the_desk = [name for name in values["devices"] if name not in TRACKED]
+                at_the_desk = [name for name in values["devices"] if name in ("keyboard", "gamepad")]
                 controls = check_input(window, bindings, at_the_desk if self.device == "all" else [self.device])
             if window:
                 values["machine"] |= {
@@ -121,3 +111,23 @@ class Devices(WebOptions):
         lines += [f"  {row['device']} {row['control']}: {row['result']}" for row in faults]
         lines.append(f"The report is in {self.output}.")
         return Report(values | {"report": str(self.output)}, "\n".join(lines), ok=not faults and not skipped)
+
+
+def _look_for_devices(bindings: "Bindings", display: bool) -> dict[str, tuple[bool, str]]:
+    """For each device, whether it can be used now, and a few words on it."""
+    from demoforge.devices import DEVICES, open_device
+    from demoforge.devices.steamvr import find_headset
+
+    found = {}
+    for name in DEVICES:
+        try:
+            with open_device(name, bindings) as device:
+                found[name] = True, device.product or "ready"
+        except DemoforgeError as error:
+            found[name] = False, str(error)
+    no_headset = find_headset()
+    return found | {
+        "keyboard": (display, "ready, with the mouse" if display else "there is no display, so no window can open"),
+        "vr": (not no_headset, no_headset or "SteamVR has a headset"),
+        "web": (True, "ready, for a standalone headset or a phone"),
+    }

@@ -47,9 +47,7 @@ def _planner() -> str:
     episodes = list(rollout(env, planner, range(16), 300))
     rate = sum(map(len, episodes)) / (time.perf_counter() - began)
     if (solved := sum(episode.success for episode in episodes)) < 14:
-        raise RuntimeError(
-            f"The planner stacked only {solved} of 16 times. Install the tested versions: `make install`."
-        )
+        raise RuntimeError(f"The planner stacked only {solved} of 16 times. Install the versions in constraints.txt.")
     return f"stacked {solved} of 16 times, at {rate:,.0f} steps a second"
 
 
@@ -76,7 +74,9 @@ def _video() -> str:
 
 
 def _window() -> str:
-    if platform.system() == "Linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    from demoforge.teleop.window import has_display
+
+    if not has_display():
         raise RuntimeError("There is no display, so no window can open. All the other commands work.")
     return "there is a display"
 

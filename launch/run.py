@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -12,9 +11,9 @@ import tyro
 
 from demoforge.launch.cli import COMMANDS, command_class
 from demoforge.launch.command import Command, Report
+from demoforge.sim.custom.files import LARGEST_TEXT, blamed, check_file, read_toml
 from demoforge.sim.errors import DemoforgeError, unknown
 
-LARGEST_FILE = 1_000_000
 SHORT_NAMES = {"n": "episodes", "o": "output", "from": "demos"}
 
 
@@ -29,10 +28,8 @@ class Run:
         steps, reports = read_steps(self.file), []
         for number, (name, command) in enumerate(steps, 1):
             print(f"Step {number} of {len(steps)}: {name}", file=sys.stderr, flush=True)
-            try:
+            with blamed(f"{self.file}, step {number} ({name})"):
                 reports.append(command.run())
-            except DemoforgeError as error:
-                raise DemoforgeError(f"{self.file}, step {number} ({name}): {error}") from None
             if not reports[-1].ok or number == len(steps):
                 break
             print(reports[-1].text, file=sys.stderr, flush=True)
@@ -41,33 +38,33 @@ class Run:
 
 
 def read_steps(path: Path) -> list[tuple[str, Command]]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise DemoforgeError(f"{path} is over {LARGEST_FILE:,} bytes, too large for a launch file.")
-    try:
-        tables = _plain_keys(tomllib.loads(path.read_text("utf-8-sig")))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise DemoforgeError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    check_file(path, LARGEST_TEXT)
+    with blamed(path):
+        tables = read_toml(path)
     steps = tables.pop("step", None)
     if tables or not steps or not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
         raise DemoforgeError(f'{path} must hold [[step]] tables and nothing else, each with a command = "..." line.')
     commands = []
     for number, step in enumerate(steps, 1):
-        try:
-            commands.append(_command(_plain_keys(step)))
-        except DemoforgeError as error:
-            raise DemoforgeError(f"{path}, step {number}: {error}") from None
+        with blamed(f"{path}, step {number}"):
+            commands.append(_command(_long_names(step)))
     return commands
 
 
-def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
-    """Keys as the options' Python names, whatever their case, dashes or short forms."""
-    plain = {}
-    for key, value in table.items():
-        name = key.strip().lower().lstrip("-").replace("-", "_")
-        if (name := SHORT_NAMES.get(name, name)) in plain:
+def _long_names(step: dict[str, Any]) -> dict[str, Any]:
+    """Keys as the options' Python names, though they be short forms or begin with dashes."""
+    options = {}
+    for key, value in step.items():
+        if (name := SHORT_NAMES.get(key.lstrip("_"), key.lstrip("_"))) in options:
             raise DemoforgeError(f'"{name}" is given twice. Remove one.')
-        plain[name] = value
-    return plain
+        options[name] = value
+    return options
+
+
+def _path(kind: type[Path], text: str) -> Path:
+    if isinstance(text, str) and any(letter < " " for letter in text):
+        raise ValueError('in TOML, a backslash changes the letter after it. Write paths as "runs/test.hdf5"')
+    return kind(text).expanduser()
 
 
 def _command(options: dict[str, Any]) -> tuple[str, Command]:
@@ -82,7 +79,7 @@ def _command(options: dict[str, Any]) -> tuple[str, Command]:
         if get_origin(types[key]) in (tuple, list) and Ellipsis in get_args(types[key]) and not isinstance(value, list):
             value = [value]
         try:
-            options[key] = msgspec.convert(value, types[key], strict=False, dec_hook=lambda path, text: path(text))
+            options[key] = msgspec.convert(value, types[key], strict=False, dec_hook=_path)
         except msgspec.ValidationError as error:
             raise DemoforgeError(f"{key} cannot be {value!r}: {error}. See `demoforge {name} --help`.") from None
     needed = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]

@@ -1,12 +1,13 @@
-"""What `teleop` and `devices` share for headsets and phones: their options, and opening them."""
+"""The choices of `--device`, and for headsets and phones their options and opening them."""
 
 import contextlib
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 
+from demoforge.devices.registry import DEVICES
 from demoforge.launch.command import check_range
 from demoforge.sim.errors import DemoforgeError
 
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from demoforge.teleop.immersive import Outlet
 
 TRACKED = ("vr", "web")
+if TYPE_CHECKING:
+    DeskDevice = str
+    AnyDevice = str
+else:
+    DeskDevice = Literal[*DEVICES]
+    AnyDevice = Literal[*DEVICES, *TRACKED]
 
 
 @dataclass(frozen=True, kw_only=True)

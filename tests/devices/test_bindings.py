@@ -26,7 +26,7 @@ def test_the_printed_defaults_change_nothing(tmp_path, cli):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"[keyboard]\ngrip = space", "not valid TOML.*line 2"),
+        (b"[keyboard]\ngrip = space", "not TOML.*line 2"),
         (b'[keybaord]\ngrip = "g"', 'Did you mean "keyboard"'),
         (b'[keyboard]\ngripp = "g"', 'Did you mean "grip"'),
         (b'[keyboard]\ngrip = "spcae"', 'Did you mean "space"'),
@@ -36,17 +36,18 @@ def test_the_printed_defaults_change_nothing(tmp_path, cli):
         (b'[keyboard]\ngrip = "g"\nundo = "G"', "both grip and undo"),
         (b'[keyboard]\ngrip = "g"\nGRIP = "t"', "twice"),
         (b'keyboard = "g"', "where a section belongs"),
-        (b"[settings]\nspeed = nan", "from 0.01 to 0.4"),
+        (b"[settings]\nspeed = nan", "finite"),
+        (b"[settings]\nspeed = 0.5", "from 0.01 to 0.4"),
         (b"[settings]\nrumble = true", "must be a number"),
         ("[keyboard]".encode("utf-16"), "UTF-8"),
-        pytest.param(b"#" * 200_000, "at most", id="huge"),
+        pytest.param(b"#" * 2_000_000, "above the limit", id="huge"),
     ],
 )
 def test_a_bad_file_names_the_cause(user_file, content, message):
     user_file.write_bytes(content)
-    with pytest.raises(DemoforgeError, match=f"user.toml: .*{message}"):
+    with pytest.raises(DemoforgeError, match=f"user.toml.*{message}"):
         load_bindings()
 
 
 def test_teleop_refuses_a_missing_file_before_it_opens_anything(tmp_path, cli_error):
-    assert "none.toml: No such file" in cli_error("teleop", "stack", "--bindings", tmp_path / "none.toml")
+    assert "There is no file" in cli_error("teleop", "stack", "--bindings", tmp_path / "none.toml")

@@ -42,12 +42,18 @@ def test_runs_each_step_with_its_options(cli, text):
         ("n = 3", "n = ", "line 5"),
         ("[[step]]", "[[steps]]", "[[step]] tables"),
         ("data info", "run", "Unknown command"),
+        ('file = "my', r'file = "runs\new', "a backslash changes the letter"),
     ],
 )
 def test_a_mistake_in_any_step_is_found_before_the_first_runs(cli_error, old, new, message):
     Path("job.toml").write_text(STEPS.replace(old, new), "utf-8")
     assert message in cli_error("run", "job.toml")
     assert not Path("my démos.hdf5").exists()
+
+
+def test_a_tilde_is_the_home_folder():
+    Path("job.toml").write_text(STEPS.replace("my d", "~/my d"), "utf-8")
+    assert read_steps(Path("job.toml"))[0][1].output == Path.home() / "my démos.hdf5"
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
