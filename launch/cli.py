@@ -1,8 +1,10 @@
 """The `demoforge` program: finds the command, parses its options and prints its report."""
 
-import importlib
+import glob
+import io
 import json
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -54,8 +56,7 @@ def overview(prefix: str = "") -> str:
 
 
 def command_class(name: str) -> Any:
-    module, attribute = COMMANDS[name][0].split(":")
-    return getattr(importlib.import_module(f"demoforge.launch.{module}"), attribute)
+    return pkgutil.resolve_name(f"demoforge.launch.{COMMANDS[name][0]}")
 
 
 def parse(words: Sequence[str]) -> Command:
@@ -79,10 +80,20 @@ def is_group(word: str) -> bool:
     return any(name.startswith(f"{word} ") for name in COMMANDS)
 
 
+def expanded(word: str) -> list[str]:
+    """As a shell expands `~` and wildcards. Those of Windows leave that to the program."""
+    word = os.path.expanduser(word)  # noqa: PTH111
+    return (sorted(glob.glob(word)) if "*" in word or "?" in word else []) or [word]  # noqa: PTH207
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     # The matrices here are small: idle BLAS threads only burn CPU time. Torch's threads are set where it is used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     given = list(sys.argv[1:] if arguments is None else arguments)
+    if sys.platform == "win32":
+        given = [each for word in given for each in expanded(word)]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page, which lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = [word for word in given if word != "--json"]
     FOR_SCRIPT.set("--json" in given)
     asked = [word for word in words if word not in ("-h", "--help")]
