@@ -62,6 +62,8 @@ class Explorer(PolicyActor):
         self._times, self._limits = np.zeros(size, np.int64), np.full(size, policy.time_limit)
         self._ends = np.cumsum([policy.input_size, policy.steps.size, policy.steps.size])
         self._rows = np.zeros((size, policy.time_limit + 1, self._ends[-1] + 1), np.float32)
+        self.log_scales = policy.centre.new_zeros(size, 1)
+        """Added to each slot's log standard deviation. On-policy learners leave it at zero."""
 
     def start_state(self, seed: int) -> np.ndarray:
         self._drawn[seed] = self.starts.draw(seed)
@@ -77,6 +79,7 @@ class Explorer(PolicyActor):
     def act(self, obs: Observations, slots: np.ndarray) -> np.ndarray:
         inputs = self.policy.inputs(self.policy.see(obs), self.memory, slots)
         mean, log_spread = self.policy(inputs)
+        log_spread = log_spread + self.log_scales[slots]
         raw = torch.addcmul(mean, torch.randn_like(mean), log_spread.exp())
         rows = torch.cat([inputs, raw, squash(raw), log_density(raw, mean, log_spread)[:, None]], 1).cpu().numpy()
         self._rows[slots, self._times[slots]] = rows
@@ -121,7 +124,7 @@ class OnlineLearner(Learner):
         self.measure = self.reward.measure
         if self.reward.blind or self.pushes:
             self.validate = self._validate
-        self._explorer, self._seeds = Explorer(self.policy, envs, self.starts), episode_seeds("training", seed)
+        self.explorer, self._seeds = Explorer(self.policy, envs, self.starts), episode_seeds("training", seed)
         self._trials: Iterator[Trial] | None = None
 
     def arena(self, size: int, seed: int) -> Arena:
@@ -146,9 +149,9 @@ class OnlineLearner(Learner):
 
     def advance(self, progress: float) -> Metrics:
         if self._trials is None:
-            size = self._explorer.memory.size
+            size = self.explorer.memory.size
             seeds = self._seeds[self.episodes + size :]
-            self._trials = self._explorer.trials(seeds, self._pay, self.arena(size, seeds[0]))
+            self._trials = self.explorer.trials(seeds, self._pay, self.arena(size, seeds[0]))
         trial = next(self._trials)
         self.env_steps, self.episodes = self.env_steps + len(trial.rewards), self.episodes + 1
         if self.measure in ("paid", "latest"):
