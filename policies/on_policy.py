@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from demoforge.policies.gaussian import GaussianPolicy, log_density, unsquash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.networks import Adam, Mlp
 from demoforge.policies.practice import OnlineLearner, Practice, Trial
+from demoforge.policies.rewards import LearnedReward
 from demoforge.policies.transitions import Batch, Horizon, columns
 from demoforge.sim.jit import kernel
 
@@ -58,6 +59,26 @@ def advantages(rewards: np.ndarray, values: np.ndarray, terminated: bool, discou
     return estimates
 
 
+class RewardScale(nn.Module):
+    """Brings a learned reward to a size that the critic can resolve, whatever its own size and however that drifts."""
+
+    gain, memory = 3.0, 0.8
+    moments: Tensor
+
+    def __init__(self, discount: float, centred: bool) -> None:
+        """Only where no episode ends early may the mean be taken off, without changing which policy is best."""
+        super().__init__()
+        self.discount, self.centred = discount, centred
+        self.register_buffer("moments", torch.zeros(3, dtype=torch.float64))
+
+    def forward(self, trials: list[Trial]) -> list[Trial]:
+        rewards = np.concatenate([each.rewards for each in trials], dtype=np.float64)
+        self.moments.mul_(self.memory).add_(torch.tensor([1.0, rewards.mean(), rewards.var()]))
+        mean, variance = (self.moments[1:] / self.moments[0]).tolist()
+        shift, factor = mean * self.centred, self.gain * (1 - self.discount) / max(variance**0.5, 1e-6)
+        return [each._replace(rewards=(each.rewards - shift) * factor) for each in trials]
+
+
 class Ppo(OnlineLearner):
     """It learns from whole episodes. One that began before the last update is weighted by the densities it had then."""
 
@@ -73,6 +94,8 @@ class Ppo(OnlineLearner):
         self.value.silence()
         self.optimiser = Adam(policy.parameters(), settings.rate)
         self.value_optimiser = Adam(self.value.parameters(), settings.critic_rate)
+        learned = isinstance(self.reward, LearnedReward) and self.measure != "detected"
+        self.scale = RewardScale(settings.discount, centred=self.reward.blind) if learned else None
 
     def learn(self, trial: Trial) -> Metrics:
         self._waiting.append(trial)
@@ -83,7 +106,7 @@ class Ppo(OnlineLearner):
         if self.reward.changes:
             metrics |= self.reward.learn([each.episode for each in trials])
             trials = [each._replace(rewards=self._pay(each.episode)) for each in trials]
-        data = self._estimate(trials)
+        data = self._estimate(self.scale(trials) if self.scale else trials)
         batches = max(len(data[0]) // self.settings.batch_size, 1)
         for _ in range(self.settings.epochs):
             for rows in torch.randperm(len(data[0]), device=self.device).tensor_split(batches):

@@ -91,7 +91,7 @@ class LearnedReward(Reward):
         features = torch.from_numpy(np.concatenate([self.features(episode.obs) for episode in episodes]))
         self.centre.copy_(features.mean(0))
         self.spread.copy_(features.std(0, correction=0).clamp(min=self.features.least_spread))
-        if self.measure not in ("success", "detected"):
+        if self.measure != "detected":
             self.horizon = round(ALLOWANCE * float(np.median([len(episode) for episode in episodes])))
 
     def see(self, obs: Observations) -> Tensor:
@@ -107,3 +107,12 @@ def read_demos(demos: Demos, failures: bool = False, states: bool = False) -> It
             yield episode
             if (count := count + len(episode)) > MOST_STEPS / len(demos.paths):
                 break
+
+
+def draw(rows: Tensor, count: int) -> Tensor:
+    return rows[torch.randint(len(rows), (count,))]
+
+
+def held(rows: Tensor, horizon: int | None) -> Tensor:
+    """A demo's rows, with its last repeated until the horizon."""
+    return torch.cat([rows, rows[-1:].expand(max((horizon or 0) - len(rows), 0), -1)])

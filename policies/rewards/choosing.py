@@ -5,11 +5,19 @@ from pathlib import Path
 from demoforge.policies.checkpoint import read_tensors, write_tensors
 from demoforge.policies.demos import Demos
 from demoforge.policies.rewards.base import LearnedReward, Reward
+from demoforge.policies.rewards.checkpoints import Checkpoints
+from demoforge.policies.rewards.classifier import GoalClassifier
+from demoforge.policies.rewards.gail import Gail
+from demoforge.policies.rewards.irl import FeatureMatching
+from demoforge.policies.rewards.pofd import Pofd
 from demoforge.policies.rewards.task import Dense, Sparse
+from demoforge.policies.rewards.tracking import Tracking
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.scene import Scene
 
-REWARDS: dict[str, type[Reward]] = {kind.name: kind for kind in (Sparse, Dense)}
+REWARDS: dict[str, type[Reward]] = {
+    kind.name: kind for kind in (Sparse, Dense, GoalClassifier, Gail, FeatureMatching, Pofd, Checkpoints, Tracking)
+}
 Choice = str | Path | type[Reward] | Reward
 """A name, a saved reward's file, a class to fit to the demos, or a reward that is ready."""
 
