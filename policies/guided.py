@@ -5,6 +5,7 @@ that half while it climbs the critics. These predict the logit of the value, so 
 value is tiny, still gives a gradient. And since physics is deterministic, no step is worth less than what followed it.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -23,16 +24,18 @@ class Guided(OffPolicy):
     steps_per_update: int = 24
     layer_norm: bool = True
     rate: float = 1e-3
-    spread: float = 0.35
-    """It stays as it is."""
+    spread: float = 0.4
+    """In the boldest environment. It stays as it is."""
+    calmest: float = 0.15
+    """The share of that in the calmest, with the rest spaced between. Bold ones find the way, and calm ones the fit."""
     demo_share: float = 0.125
     demo_failures: bool = False
     success_share: float = 0.375
     """Of each batch, from the policy's own latest successes. Until there are enough, the demos stand in."""
     success_capacity: int = 20_000
-    cloning: float = 1.5
+    cloning: float = 8.0
     """The weight of the squared error on successful steps, against the critics' logit."""
-    target_noise: float = 0.1
+    target_noise: float = 0.04
     policy_delay: int = 2
     """Critic updates for each of the policy."""
     restraint: float = 1e-3
@@ -45,6 +48,7 @@ class GuidedTd3(OffPolicyLearner):
     def __init__(self, practice: Practice, settings: Guided) -> None:
         super().__init__(practice, settings if practice.demos else replace(settings, demo_share=0.0))
         self.successes = Ring(settings.success_capacity, self.policy.input_size, self.step_size, self.device)
+        self.explorer.log_scales[:, 0] = torch.linspace(0, math.log(settings.calmest), settings.envs)
         self._good = 0
         """How many of the batch's first rows led to success."""
 
