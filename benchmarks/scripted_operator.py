@@ -8,6 +8,7 @@ drawn, and time runs as fast as it can. Episodes that go wrong are discarded, as
 
 import argparse
 import collections
+import itertools
 import json
 import math
 import os
@@ -146,6 +147,35 @@ def operate(session, gamepad, camera, settings, random, clumsiness=1.0):
         yield
         while session.phase == "solved":
             yield
+
+
+def correct(session, gamepad, camera, settings, random, clumsiness=1.0):
+    """Watch a policy. Where it has got no further for a second, take over for one pick or place, and hand back."""
+    while session.phase != "over":
+        take, best, stalled = session.take, 0.0, 0
+        while session.take is take and session.phase == "running" and stalled < 1 / FRAME:
+            progress = session.scene.judge(session.state[None])[1][0]
+            best, stalled = (progress, 0) if progress > best + 0.01 else (best, stalled + 1)
+            yield
+        if session.take is not take or session.phase != "running":
+            yield
+            continue
+        operator, began = Operator(session, random, clumsiness), take.steps
+        holding = session.env.observe()["cube_a_pos"][0, 2] > 0.03
+        closed = session.env.observe()["gripper_target"][0, 0] < 0.04
+        for wish in itertools.chain(
+            [Wish(grip=True)] * int(closed != holding), (operator.pick, operator.place)[int(holding)]()
+        ):
+            if session.phase == "solved" or take.steps - began > MOST_STEPS[1] / 2:
+                break
+            push_sticks(gamepad, wish, camera, settings)
+            yield
+        push_sticks(gamepad, Wish(), camera, settings)
+        if session.phase != "solved":
+            button = "b" if take.steps - began > MOST_STEPS[1] / 2 or take.steps > MOST_STEPS[1] else "y"
+            for level in (1, 0):
+                gamepad.set(button, level)
+                yield
 
 
 def record(path, count, seed):

@@ -157,7 +157,7 @@ class Aside(Generic[Item, Result]):
     def __init__(self, work: Callable[[Item], Result]) -> None:
         self._helper = _Helper(pickle.dumps(work))
         if sys.platform != "win32" and self._helper.process.pid:  # Windows favours the window in front by itself.
-            os.setpriority(os.PRIO_PROCESS, self._helper.process.pid, 19)
+            os.setpriority(os.PRIO_PROCESS, self._helper.process.pid, os.nice(0) + 5)
 
     def close(self) -> None:
         self._helper.stop()

@@ -7,10 +7,9 @@ import numpy as np
 
 from demoforge.episodes.editing.trim import cut
 from demoforge.episodes.episode import ACTORS, Episode
+from demoforge.policies.retracing import STILL, places, retraced
+from demoforge.sim.env import Env
 from demoforge.sim.task import HOLD_STEPS
-
-STILL = 4e-4
-"""A step in which no observed place changes by more than this, in metres or a quaternion's parts, is a pause."""
 
 
 def by_corrector(episode: Episode) -> np.ndarray:
@@ -18,15 +17,23 @@ def by_corrector(episode: Episode) -> np.ndarray:
     return np.asarray(episode.actors != ACTORS.index("policy"))
 
 
-def stretches(episode: Episode) -> Iterator[Episode]:
-    """The corrector's unbroken runs of steps, each as an episode that is labelled good.
+def lessons(episode: Episode, env: Env, pace: float) -> Iterator[Episode]:
+    """The corrector's stretches, as episodes that are labelled good. The policy's own steps lead to its errors.
 
-    The policy's own steps lead to its errors, and a person's pauses, as before handing back, would teach it to stall.
+    A person's are retraced at `pace` where that works. The others only lose their pauses, which would teach stalling.
     """
-    places = [values for key, values in episode.obs.items() if values.ndim == 2 and "_vel" not in key]
-    moving = np.abs(np.diff(np.hstack(places), axis=0)).max(axis=1) > STILL
-    moving[-HOLD_STEPS:] |= episode.success
-    edges = np.flatnonzero(np.diff(by_corrector(episode) & moving, prepend=False, append=False))
-    for start, stop in edges.reshape(-1, 2).tolist():
+    for stretch in _runs(episode, by_corrector(episode)):
+        if (stretch.actors == ACTORS.index("human")).all() and (again := retraced(stretch, env, pace)) is not None:
+            found = [again]
+        else:
+            moving = np.abs(np.diff(places(stretch), axis=0)).max(axis=1) > STILL
+            moving[-HOLD_STEPS:] |= stretch.success
+            found = list(_runs(stretch, moving))
+        yield from (replace(each, label="good") for each in found if len(each))
+
+
+def _runs(episode: Episode, chosen: np.ndarray) -> Iterator[Episode]:
+    """Each unbroken run of chosen steps."""
+    for start, stop in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).tolist():
         solved = episode.success and stop == len(episode)
-        yield replace(cut(episode, start, stop), success=solved, terminated=solved, failure="", label="good")
+        yield replace(cut(episode, start, stop), success=solved, terminated=solved, failure="")

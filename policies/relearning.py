@@ -8,20 +8,25 @@ import torch
 
 from demoforge.episodes.store import EpisodeFile, EpisodeWriter
 from demoforge.policies.checkpoint import load_policy, save_policy
-from demoforge.policies.corrections import by_corrector, stretches
+from demoforge.policies.corrections import by_corrector, lessons
 from demoforge.policies.demos import Demos
 from demoforge.policies.evaluation import Score, play
+from demoforge.policies.networks import Adam
 from demoforge.policies.policy import Policy
 from demoforge.policies.recipes import TRAIN, Recipe, choose_device, find_recipe
 from demoforge.policies.residual import ResidualPolicy
+from demoforge.policies.retracing import pace_of
+from demoforge.policies.vision.cloning import continuing
+from demoforge.policies.vision.policy import CameraPolicy
+from demoforge.sim.env import Env
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.seeds import episode_seeds
 
 VALIDATION_EPISODES = 100
 WARM_SHARE = 1 / 6
 """The share of a recipe's updates that a round makes, where it can go on from the weights that act."""
-HEAVIEST = 10.0
-"""Corrections are weighted to count as much as the demos in all, but each step at most this many times."""
+LEAST_SHARE, HEAVIEST = 0.25, 10.0
+"""Few corrections beside many demos are weighted up to this share of them, with each step counting at most so often."""
 METHODS = {"gaussian": "bc", "flow": "flow"}
 """The method for each kind of policy that sees the state, unless the user chooses."""
 
@@ -82,26 +87,30 @@ class Relearning:
         if episodes <= self._read:
             return False
         before = self._lesson_steps
-        with EpisodeFile(self.corrections) as file, EpisodeWriter(self.lessons, file.header) as lessons:
+        with EpisodeFile(self.corrections) as file, EpisodeWriter(self.lessons, file.header) as writer:
+            env = Env(file.setup)
+            pace = pace_of(self.demos, env.scene)
             for index in range(self._read, episodes):
                 episode = file.read(index, states=True)
                 self._steps += int(by_corrector(episode).sum())
                 if episode.label != "bad":
-                    lessons.add(found := list(stretches(episode)))
+                    writer.add(found := list(lessons(episode, env, pace)))
                     self._lesson_steps += sum(map(len, found))
         self._read = episodes
         return self._lesson_steps > before
 
     def _train(self, acting: Policy) -> Policy:
         recipe, given, acting = recipe_for(acting, self.method), self.demos, _foundation(acting)
-        weight = min(max(self._demo_steps / self._lesson_steps, 1.0), HEAVIEST)
+        weight = min(max(LEAST_SHARE * self._demo_steps / self._lesson_steps, 1.0), HEAVIEST)
         demos = Demos([*given.paths, self.lessons], [*given.weights, weight])
         demos.time_limit = acting.time_limit
         torch.manual_seed(self.seed + len(self.rounds))
-        learner = recipe.learner(demos, choose_device(self.device), recipe.settings)
-        if warm := _architecture(learner.policy) == _architecture(acting):
-            learner.policy.load_state_dict(acting.state_dict())
-        updates = self.updates or round(recipe.settings.updates * (WARM_SHARE if warm else 1))
+        settings, device = recipe.settings, choose_device(self.device)
+        learner = recipe.learner(demos, device, settings)
+        if warm := learner.policy.kind == acting.kind:
+            learner.policy = acting.to(device)
+            learner.optimiser = Adam(acting.parameters(), settings.rate, settings.weight_decay)
+        updates = self.updates or round(settings.updates * (WARM_SHARE if warm else 1))
         for update in range(updates):
             learner.advance(update / updates)
         if not all(weights.isfinite().all() for weights in learner.policy.parameters()):
@@ -122,20 +131,19 @@ class Relearning:
 
 def recipe_for(policy: Policy, method: str | None) -> Recipe:
     """One of `train`'s. By default it makes a policy like this one."""
-    if method:
-        return find_recipe(TRAIN, method)
     policy = _foundation(policy)
-    if policy.eyes:
-        from demoforge.policies.vision.cloning import continuing
-
-        return continuing(policy)
-    return TRAIN[METHODS[policy.kind]].but(hidden=policy.options()["hidden"])
+    if not isinstance(policy, CameraPolicy):
+        return find_recipe(TRAIN, method or METHODS[policy.kind])
+    if method:
+        raise DemoforgeError("A policy with cameras goes on learning by the method that made it. Leave out --method.")
+    return continuing(policy)
 
 
 def _foundation(policy: Policy) -> Policy:
-    """What is trained further. Cloning cannot train a residual, so it takes the policy under that."""
-    return _foundation(policy.base) if isinstance(policy, ResidualPolicy) else policy
-
-
-def _architecture(policy: Policy) -> object:
-    return policy.kind, policy.options(), policy.task
+    """What is trained further. Cloning cannot train a residual, so it takes the policy under that, thawed."""
+    if not isinstance(policy, ResidualPolicy):
+        return policy
+    frozen = _foundation(policy.base)
+    thawed = type(frozen)(frozen.task, frozen.time_limit, **frozen.options())
+    thawed.load_state_dict(frozen.state_dict())
+    return thawed

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pygame
@@ -180,6 +181,32 @@ def assist(puppet):
     yield from puppet.until(lambda: session.successes)
     yield from puppet.until(lambda: session.phase == "waiting")
     yield from puppet.tap("p")
+
+
+def correct(puppet):
+    """Corrects the policy and keeps that, sees a new policy come in, and presses Ctrl-C in the next correction."""
+    session = yield from puppet.start()
+    first = session.helper
+    yield from puppet.wait(5)
+    puppet.shot("policy_acts")
+    puppet.hold("q")
+    yield from puppet.wait(8)
+    puppet.shot("correcting")
+    puppet.hold()
+    yield from puppet.tap("f")
+    yield from puppet.tap("Return")
+    while session.helper is first:
+        assert "stopped" not in session.remarks[1]
+        time.sleep(0.25)
+        yield
+    puppet.shot("swapped")
+    assert session.take.helper is session.helper and session.notice[0] == "Policy 1 is swapped in"
+    yield from puppet.until(lambda: session.phase == "running")
+    yield
+    puppet.hold("d")
+    yield from puppet.wait(5)
+    os.kill(os.getpid(), signal.SIGINT)
+    yield
 
 
 def only_watch(puppet):

@@ -13,6 +13,7 @@ from demoforge.planners import Planner
 from demoforge.sim import DemoforgeError, make_setup
 from demoforge.sim.poses import norm, rotate, turn_between
 from demoforge.teleop import Saver, Session, saver, unused_seeds
+from demoforge.teleop.correcting import Bulletin, Correcting
 from demoforge.teleop.session import AWAY_SECONDS
 
 REST = Command()
@@ -238,6 +239,28 @@ def test_only_the_autopilot_alone_has_a_time_limit():
     bench.run(press("assist"))
     bench.run(REST, 2)
     assert bench.session.take.seed == 1 and bench.session.take.steps > 40
+
+
+def test_correcting_keeps_only_what_the_person_stepped_into_and_never_takes_the_arm_for_a_new_policy():
+    bench, bulletins = Bench("lift"), []
+    first, second = Planner(bench.setup), Idler(bench.setup)
+    session = bench.session = Correcting(
+        bench.setup, itertools.count(), bench.kept.append, "test", first, lambda: (bulletins or [Bulletin([])]).pop()
+    )
+    bench.until(lambda: session.take.seed == 1)
+    assert session.successes == 1 and not bench.kept
+    bench.run(REST, 0.1)
+    bench.run(move((0.1, 0, 0)), 0.1)
+    bulletins.append(Bulletin([], "A new one", second))
+    bench.run(REST)
+    assert session.take.helper is None and session.notice[0] == "A new one"
+    bench.run(press("assist"))
+    assert session.take.helper is second
+    session.close()
+    session.close()
+    (episode,) = bench.kept
+    assert [skill.action for skill in episode.skills] == ["(pick cube)", "(teleoperate)", "(policy)"]
+    assert "left" in episode.failure and bench.replays_exactly()
 
 
 def test_nothing_counts_as_saved_before_it_is_and_a_failed_write_is_tried_again(tmp_path, monkeypatch):

@@ -118,6 +118,21 @@ def test_eval_view_shows_the_same_episodes_as_eval(puppet, tmp_path, cli, brief_
         assert seen.seed == unseen.seed and seen.actions == pytest.approx(unseen.actions, abs=0.05)
 
 
+def test_improve_swaps_a_policy_in_and_keeps_what_ctrl_c_cuts_short(puppet, tmp_path, cli):
+    from demoforge.policies import save_policy
+    from demoforge.policies.gaussian import GaussianPolicy
+    from demoforge.sim import make_setup
+
+    demos, policy, output = (tmp_path / name for name in ("demos.hdf5", "idle.safetensors", "new.safetensors"))
+    cli("generate", "reach", "-n", 1, "-o", demos)
+    save_policy(GaussianPolicy(make_setup("reach"), time_limit=3), policy)
+    message = puppet("correct", "improve", policy, "--demos", demos, "-o", output, "--updates", 2, *SMALL, code=130)
+    assert "Traceback" not in message and output.exists()
+    kept, cut_short = read(tmp_path / "new.corrections.hdf5")
+    assert actors_in_turn(kept) == ["policy", "human", "policy"] and actors_in_turn(cut_short) == ["policy", "human"]
+    assert cli("replay", tmp_path / "new.corrections.hdf5", "--check")["max_drift"] == 0
+
+
 def test_the_viewer_marks_deletes_and_takes_over(puppet, tmp_path, cli):
     path = tmp_path / "a.hdf5"
     cli("generate", "stack", "-n", 3, "-o", path)

@@ -1,0 +1,162 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from demoforge.episodes import EpisodeFile, EpisodeWriter, rollout
+from demoforge.episodes.episode import ACTORS
+from demoforge.episodes.store import set_labels
+from demoforge.episodes.take import Take
+from demoforge.launch.workers import Aside
+from demoforge.planners import Planner
+from demoforge.policies import Demos, PolicyActor, Score, load_policy, relearning, save_policy
+from demoforge.policies.actions import Steps
+from demoforge.policies.corrections import by_corrector, lessons
+from demoforge.policies.dagger import corrected
+from demoforge.policies.flow import FlowPolicy
+from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.relearning import Relearning
+from demoforge.policies.residual import ResidualPolicy
+from demoforge.sim import DemoforgeError, Env, make_setup
+from demoforge.sim.scene import get_scene
+
+LIFT, REACH = make_setup("lift"), make_setup("reach")
+
+
+@pytest.fixture(autouse=True)
+def brief_scoring(monkeypatch):
+    monkeypatch.setattr(relearning, "VALIDATION_EPISODES", 10)
+    monkeypatch.setattr("demoforge.launch.improve.FINAL_EPISODES", 10)
+    monkeypatch.setattr("demoforge.policies.dagger.FLAWLESS", 5)
+
+
+@pytest.fixture
+def words(tmp_path):
+    """The command for a policy that stands still, and one demo."""
+    with EpisodeWriter(tmp_path / "demos.hdf5", REACH) as writer:
+        writer.add(list(rollout(Env(REACH), Planner(REACH), [0], 100)))
+    save_policy(GaussianPolicy(REACH, 30), tmp_path / "idle.safetensors")
+    return "improve", tmp_path / "idle.safetensors", "--demos", tmp_path / "demos.hdf5", "--headless"
+
+
+@pytest.fixture
+def rounds(tmp_path, words):
+    """Makes a `Relearning` from a policy, with two corrected episodes to learn from."""
+    with EpisodeWriter(tmp_path / "corrections.hdf5", REACH) as writer:
+        writer.add([corrected(Env(REACH), GaussianPolicy(REACH, 30), Planner(REACH), seed) for seed in (1, 2)])
+
+    def make(policy, **options):
+        save_policy(policy, words[1])
+        paths = tmp_path / "corrections.hdf5", tmp_path / "best.safetensors", tmp_path
+        return Relearning(words[1], Demos([words[3]]), *paths, **options)
+
+    return make
+
+
+def taken_over(corrector, setup=REACH):
+    """The corrector dithers along x, pauses, goes 6 cm along y and closes the gripper, between the policy's steps."""
+    env, steps = Env(setup), Steps(get_scene(setup))
+    take, policy = Take(env, 0, env.scene.start_state(0)), PolicyActor(GaussianPolicy(setup, 30), 1)
+    own = [(0.2, 0, -1)] * 3
+    dithering = [(0.2, 0, -1)] * 5 + [(-0.2, 0, -1)] * 5 + [(0, 0, -1)] * 20 + [(0, 0.1, -1)] * 30 + [(0, 0, 1)] * 20
+    for actor, moves in ((policy, own), (corrector, dithering), (policy, own)):
+        take.hand_to(actor)
+        for x, y, grip in moves:
+            take.step(steps.to_actions(env.observe(), np.array([[x, y, 0, 0, 0, 0, grip]], np.float32)))
+    return take.finish("test", "left"), env
+
+
+@pytest.mark.parametrize("mode", ["delta", "pose"])
+def test_a_persons_correction_is_retraced_briskly_to_the_same_end(mode):
+    episode, env = taken_over(None, make_setup("reach", action_mode=mode))
+    (lesson,) = lessons(episode, env, pace=0.9)
+    assert (lesson.states[0] == episode.states[3]).all() and len(lesson) < 20 and lesson.label == "good"
+    assert lesson.obs["target_pos"][-1] == pytest.approx(episode.obs["target_pos"][-4], abs=1e-3)
+    assert np.ptp(lesson.obs["target_pos"][:, 0]) < 0.005 and lesson.obs["gripper"][-1] < 0.005
+
+
+@pytest.mark.parametrize("corrector", [Planner, None], ids=["planner", "person who cannot be retraced"])
+def test_other_corrections_lose_only_their_pauses(corrector, monkeypatch):
+    monkeypatch.setattr("demoforge.policies.retracing.FAITHFUL", 0.0)
+    episode, env = taken_over(corrector and corrector(REACH))
+    first, second = lessons(episode, env, pace=0.9)
+    assert (first.states[0] == episode.states[3]).all() and 10 <= len(first) < 16
+    assert (second.states[0] == episode.states[33]).all() and 30 < len(second) < 45
+
+
+def test_the_planner_steps_in_where_the_policy_stalls_and_hands_back_after_one_skill():
+    episode = corrected(Env(LIFT), GaussianPolicy(LIFT, 60), Planner(LIFT), 0)
+    turns = np.flatnonzero(np.diff(episode.actors, prepend=99))
+    assert [ACTORS[actor] for actor in episode.actors[turns[:4]]] == ["policy", "planner", "policy", "planner"]
+    assert turns[1] == 7 and episode.source == "planner"
+    assert [skill[:2] for skill in episode.skills[:2]] == [(7, "(pick cube)"), (turns[2], "(policy)")]
+
+
+def test_headless_learns_from_the_planner_and_carries_on(cli, words, tmp_path):
+    words += ("-o", tmp_path / "new.safetensors", "--updates", 150, "--rounds", 2)
+    report = cli(*words, "--steps", 40)
+    assert report["validation_rates"][0] == 0 and report["success_rate"] >= 0.5 and not report["resumed"]
+    again = cli(*words, "--steps", report["corrector_steps"] + 1)
+    assert again["resumed"] and again["validation_rates"][0] == max(report["validation_rates"])
+    with EpisodeFile(again["corrections"]) as file:
+        assert sum(by_corrector(episode).sum() for episode in file) == again["corrector_steps"] >= 20
+        assert len({episode.seed for episode in file}) == len(file) >= report["corrected_episodes"]
+    assert cli("replay", again["corrections"], "--check")["max_drift"] == 0
+
+
+def test_mistakes_are_named_and_cost_no_file(cli_error, words, tmp_path):
+    other, new = tmp_path / "other.safetensors", tmp_path / "new.safetensors"
+    save_policy(GaussianPolicy(LIFT, 30), other)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "is an input" in cli_error(*words, "-o", words[1], "--overwrite")
+    assert "is an input" in cli_error(*words, "-o", new, "--corrections", words[3])
+    assert "already exists" in cli_error(*words, "-o", other)
+    assert "another task" in cli_error("improve", other, *words[2:], "-o", new)
+    assert "flow" in cli_error(*words, "-o", new, "--method", "flwo")
+    assert "--headless" in cli_error(*words[:-1], "-o", new, "--steps", 5)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GaussianPolicy(REACH, 3, (8,)),
+        lambda: FlowPolicy(REACH, 3, (8,), chunk=6, stride=2),
+        lambda: ResidualPolicy(FlowPolicy(REACH, 3, (8,))),
+    ],
+    ids=["gaussian", "flow", "residual"],
+)
+def test_training_goes_on_from_the_policys_own_weights(rounds, make):
+    policy = make()
+    learning = rounds(policy, updates=1)
+    learning(0)
+    assert learning(2)[-1].acting == 1
+    before, after = getattr(policy, "base", policy), load_policy(learning.acting)
+    assert after.time_limit == 3 and after.options() == before.options()
+    changes = [(a - b).abs().max() for a, b in zip(before.parameters(), after.parameters(), strict=True)]
+    assert 0 < max(changes) < 0.01
+
+
+def test_an_episode_labelled_bad_teaches_nothing(rounds):
+    learning = rounds(GaussianPolicy(REACH, 3), method="flow", updates=1)
+    set_labels(learning.corrections, {"demo_0": "bad"})
+    assert [len(learning(episodes)) for episodes in (0, 1, 2, 2)] == [1, 1, 2, 2]
+    with EpisodeFile(learning.lessons) as file:
+        assert {summary.seed for summary in file.summaries()} == {2}
+    assert load_policy(learning.output).kind == "flow"
+
+
+def test_a_clearly_worse_policy_does_not_act_and_only_the_best_is_kept(rounds, monkeypatch):
+    scores = iter([Score(100, 60), Score(100, 55), Score(100, 10)])
+    monkeypatch.setattr(Score, "of", lambda _: next(scores))
+    learning = rounds(policy := GaussianPolicy(REACH, 3), updates=1)
+    assert [learning(episodes)[-1][-2:] for episodes in range(3)] == [(0, 0), (1, 0), (1, 0)]
+    assert all(map(torch.equal, load_policy(learning.output).parameters(), policy.parameters()))
+
+
+def test_a_training_process_that_dies_is_an_error_and_no_hang():
+    worker = Aside(os._exit)
+    with pytest.raises(DemoforgeError, match="died"):
+        worker(1)
+    worker.close()
