@@ -1,0 +1,214 @@
+"""Each learner's losses and targets, on networks so simple that the answers can be worked out on paper."""
+
+import math
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from demoforge.policies import Demos
+from demoforge.policies.flow import FlowPolicy
+from demoforge.policies.gaussian import GaussianPolicy, unsquash
+from demoforge.policies.guided import Guided, GuidedTd3
+from demoforge.policies.iql import ImplicitQLearning, Iql
+from demoforge.policies.networks import Adam
+from demoforge.policies.off_policy import OffPolicy, Sac
+from demoforge.policies.offline import Cloning, FlowCloning, Offline
+from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
+from demoforge.policies.practice import Practice
+from demoforge.policies.rewards import sparse
+from demoforge.policies.starts import TaskStarts
+from demoforge.policies.transitions import Batch, Horizon, Table, columns
+from demoforge.sim import get_scene
+
+CPU = torch.device("cpu")
+PLAIN = {"hidden": (), "input_noise": 0.0}
+AT_ONCE = {"hidden": (), "capacity": 10, "critic_head_start": 0}
+
+
+@pytest.fixture(scope="module")
+def demos():
+    return Demos([Path(__file__).parents[1] / "fixtures" / "v1" / "demos.hdf5"])
+
+
+@pytest.fixture
+def practice(demos):
+    policy = GaussianPolicy(demos.task(), 20, hidden=())
+    return Practice(policy, demos, TaskStarts(get_scene(policy.setup), 20, None), sparse, 0)
+
+
+@pytest.fixture
+def losses(monkeypatch):
+    """The latest loss that each optimiser was given. No step is taken."""
+    given = {}
+
+    def descend(optimiser, loss, *_, **__):
+        given[optimiser] = loss
+        return loss.detach()
+
+    torch.manual_seed(0)
+    monkeypatch.setattr(Adam, "descend", descend)
+    return given
+
+
+def wide(values, width):
+    return torch.tensor(values, dtype=torch.float32)[:, None].repeat(1, width)
+
+
+def batch_of(policy, inputs, steps, later=(0, 0), reward=(0, 0), discount=(0, 0), outcome=(0, 0)):
+    """Each row's inputs are all one number, and so are its steps."""
+    size = policy.input_size
+    sums = (wide(each, 1) for each in (reward, discount, outcome, outcome))
+    return Batch(wide(inputs, size), wide(steps, 7), wide(later, size), *sums)
+
+
+@torch.no_grad()
+def add_up(network, places, offsets=(0.0,)):
+    """Make each member's output the sum of these inputs, plus its offset."""
+    network.silence()
+    network.weight0[..., places, 0] = 1
+    network.bias0.view(-1)[:] = torch.tensor(offsets)
+
+
+def set_critics(critics):
+    """The lower of the slow ones is input + step. The lower of the fast ones is 0.1 more, and the other 0.3."""
+    add_up(critics.slow, [0, -1], (0.2, 0.0))
+    add_up(critics.fast, [0, -1], (0.1, 0.3))
+
+
+def test_cloning_is_at_rest_on_the_mean_of_the_demos_steps(demos, losses):
+    learner = Cloning(demos, CPU, Offline(**PLAIN))
+    learner.policy.network.silence(slice(7), unsquash(torch.tensor(0.4)).item())
+    learner.sample = lambda count: batch_of(learner.policy, [0, 0, 0], [0.2, 0.2, 0.8])
+    learner.update(1.0)
+    assert losses[learner.optimiser].item() == pytest.approx(np.var([0.2, 0.2, 0.8]))
+    assert torch.autograd.grad(losses[learner.optimiser], learner.policy.network.bias0)[0].abs().max() < 1e-6
+
+
+def test_a_flow_is_fitted_on_the_straight_way_from_noise_to_the_chunk(demos, losses):
+    policy, chunks, seen = FlowPolicy(demos.task(), 20, hidden=()), torch.full((500, 56), 3.0), []
+    policy.forward = lambda features, noisy, time: seen.append((noisy - time * chunks) / (1 - time)) or chunks + 0.5
+    assert policy.loss(None, chunks).item() == pytest.approx(0.25)
+    assert (seen[0].mean().item(), seen[0].std().item()) == pytest.approx((0, 1), abs=0.03)
+
+
+def test_a_perfect_flow_turns_noise_into_the_demos_distribution(demos, losses):
+    policy, mean, spread = FlowPolicy(demos.task(), 20, hidden=(), stages=256), 0.3, 0.1
+
+    def expected_chunk(features, noisy, time):
+        return mean + time * spread**2 / ((time * spread) ** 2 + (1 - time) ** 2) * (noisy - time * mean)
+
+    policy.forward, noise = expected_chunk, torch.randn(4, 56)
+    assert torch.allclose(policy.plan(None, noise).flatten(1), mean + spread * noise, atol=0.01)
+
+
+def test_a_chunk_starts_at_its_own_step_and_stays_in_its_episode(demos, losses):
+    learner, seen = FlowCloning(demos, CPU, Offline(**PLAIN)), []
+    counts = np.arange(41.0)[:, None]
+    rows = [
+        Horizon().rows(counts[at : at + 21], counts[at : at + 20].repeat(7, 1), np.zeros(20), True) for at in (0, 20)
+    ]
+    learner.table = Table([rows], [1], CPU)
+    learner.policy.loss = lambda *given: seen.extend(given) or torch.zeros(())
+    learner.update(1.0)
+    firsts, chunks = seen
+    assert torch.equal(
+        chunks[:, ::7], torch.minimum(firsts + torch.arange(learner.policy.chunk), firsts // 20 * 20 + 19)
+    )
+
+
+def test_iql_fits_an_upper_expectile_and_favours_the_better_step(demos, losses):
+    learner = ImplicitQLearning(demos, CPU, Iql(**PLAIN, expectile=0.8, greed=5.0))
+    set_critics(learner.critics)
+    add_up(learner.value, [0])
+    batch = batch_of(learner.policy, [0.3, 0.1], [0.1, -0.2], later=[0.5, 0.9], reward=[0, 1], discount=[0.8, 0])
+    learner.sample = lambda count: batch
+    learner.update(1.0)
+    assert losses[learner.value_optimiser].item() == pytest.approx((0.8 * 0.1**2 + 0.2 * 0.2**2) / 2)
+    values, targets = np.array([[0.5, 0.0], [0.7, 0.2]]), [0.8 * 0.5, 1]
+    assert losses[learner.critics.optimiser].item() == pytest.approx(((values - targets) ** 2).mean())
+    weighted = np.average([0.1**2, 0.2**2], weights=np.exp([5 * 0.1, 5 * -0.2]))
+    assert losses[learner.optimiser].item() == pytest.approx(weighted, rel=1e-5)
+    assert learner.critics.slow.bias0.ravel().tolist() == pytest.approx([0.2 - 0.02 * 0.1, 0.02 * 0.3])
+    assert learner.critics.fast.bias0.ravel().tolist() == pytest.approx([0.1, 0.3])
+
+
+def test_iql_discounts_the_demos_rewards(demos):
+    learner = ImplicitQLearning(demos, CPU, Iql(**PLAIN, horizon=Horizon(0.5, 2)))
+    end = columns(learner.table.rows[-3:], 7)
+    assert (end.reward.ravel().tolist(), end.discount.ravel().tolist()) == ([0, 0.5, 1], [0.25, 0, 0])
+
+
+def ppo_losses(practice, losses, ratios, iteration=0, pull=None):
+    """Of one episode, cut short by time, whose returns are 1.25, 2.5, 1 and 2, with values of 0.25, 1.5, 2 and 3."""
+    settings = OnPolicy(
+        steps_per_iteration=4, epochs=1, discount=0.5, trace=1, spread=1, critic_head_start=0, pull=pull
+    )
+    learner = Ppo(practice, settings)
+    add_up(learner.value, [0])
+    learner.env_steps = 4 * (iteration + 1)
+    trial = SimpleNamespace(
+        inputs=wide([0.25, 1.5, 2, 3, 2], practice.policy.input_size).numpy(),
+        raw=np.zeros((4, 7), np.float32),
+        log_densities=np.float32(-3.5 * math.log(math.tau) - np.log(ratios)),
+        rewards=np.float32([0, 2, 0, 1]),
+        terminated=False,
+    )
+    if pull:
+        learner.table.sample = lambda count: torch.zeros(count, learner.table.rows.shape[1])
+    learner.learn(trial)
+    return losses[learner.optimiser].item(), losses[learner.value_optimiser].item()
+
+
+def test_ppo_clips_only_what_would_gain_from_straying(practice, losses):
+    loss, critic_loss = ppo_losses(practice, losses, [1.5, 0.6, 1.4, 0.5])
+    gains = np.array([1, 1, -1, -1]) / np.std([1, 1, -1, -1], ddof=1)
+    assert loss == pytest.approx(-np.mean(gains * [1.2, 0.6, 1.4, 0.8]), abs=1e-4)
+    assert critic_loss == pytest.approx(1.0)
+
+
+def test_dapg_adds_a_pull_that_fades_with_the_iterations(practice, losses):
+    loss, _ = ppo_losses(practice, losses, [1, 1, 1, 1], iteration=3, pull=DemoGradient(weight=0.1, decay=0.5))
+    assert loss == pytest.approx(0.1 * 0.5**3 * 3.5 * math.log(math.tau), abs=1e-5)
+
+
+@pytest.mark.parametrize("density", [2.0, 9.0])
+def test_sac_pays_for_entropy_and_tunes_its_price(practice, losses, density):
+    learner = Sac(practice, OffPolicy(**AT_ONCE, temperature=0.01))
+    set_critics(learner.critics)
+    learner.policy.sample = lambda inputs: (inputs[:, :7] / 2, torch.full((len(inputs),), density))
+    batch = batch_of(learner.policy, [0.2, 0.4], [0, 0], later=[0.6, 0.8], reward=[0, 1], discount=[0.5, 0])
+    assert learner.target(batch).ravel().tolist() == pytest.approx([0.5 * (0.9 - 0.01 * density), 1])
+    learner.update(batch)
+    loss = losses[learner.optimiser]
+    (slope,) = torch.autograd.grad(loss, learner.log_temperature)
+    assert slope.item() == pytest.approx(7 - density)  # It rises while the entropy, minus the density, is below -7.
+    assert (loss - slope * learner.log_temperature).item() == pytest.approx(0.01 * density - 0.55, abs=1e-4)
+
+
+def test_guided_never_values_a_step_below_what_followed_it(practice, losses):
+    learner = GuidedTd3(practice, Guided(**AT_ONCE, target_noise=0.0))
+    set_critics(learner.critics)
+    learner.policy.network.silence(slice(7), unsquash(torch.tensor(0.5)).item())
+    batch = batch_of(learner.policy, [0, 0], [0, 0], [1, 1], reward=[0.1, 0.1], discount=[0.5, 0.5], outcome=[0, 0.9])
+    targets = np.array([0.1 + 0.5 / (1 + math.exp(-1.5)), 0.9])
+    assert learner.target(batch).ravel().tolist() == pytest.approx(targets)
+    learner.update(batch)
+    values = 1 / (1 + np.exp([[-0.1], [-0.3]]))
+    entropy = -(targets * np.log(values) + (1 - targets) * np.log(1 - values)).mean()
+    assert losses[learner.critics.optimiser].item() == pytest.approx(entropy, rel=1e-5)
+
+
+def test_guided_climbs_the_critics_and_clones_only_what_succeeded(practice, losses):
+    learner = GuidedTd3(practice, Guided(**AT_ONCE, cloning=2.0, restraint=0.1, success_capacity=10))
+    set_critics(learner.critics)
+    learner.policy.network.silence(slice(7), raw := unsquash(torch.tensor(0.5)).item())
+    inputs = np.zeros((2, learner.policy.input_size))
+    for step, success in ((0.2, True), (-1.0, False)):
+        trial = {"inputs": inputs, "steps": np.full((1, 7), step), "rewards": np.zeros(1), "terminated": True}
+        learner.learn(SimpleNamespace(**trial, success=success))
+    learner.demos = learner.successes
+    learner.update(learner.sample())
+    assert losses[learner.optimiser].item() == pytest.approx(2 * 0.3**2 + 0.1 * raw**2 - (0.5 + 0.2), abs=1e-5)
