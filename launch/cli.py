@@ -7,10 +7,10 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from demoforge.launch.command import FOR_SCRIPT, Command
-from demoforge.sim.errors import DemoforgeError, unknown
+if TYPE_CHECKING:
+    from demoforge.launch.command import Command
 
 COMMANDS = {
     "quickstart": ("quickstart:Quickstart", "make demos, train a policy and watch it"),
@@ -59,9 +59,11 @@ def command_class(name: str) -> Any:
     return pkgutil.resolve_name(f"demoforge.launch.{COMMANDS[name][0]}")
 
 
-def parse(words: Sequence[str]) -> Command:
+def parse(words: Sequence[str]) -> "Command":
     """The command that a command line asks for, with its options filled in."""
     import tyro
+
+    from demoforge.sim.errors import unknown
 
     name = " ".join(words[:2]) if is_group(words[0]) else words[0]
     if name not in COMMANDS:
@@ -95,12 +97,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page, which lacks most letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     words = [word for word in given if word != "--json"]
-    FOR_SCRIPT.set("--json" in given)
     asked = [word for word in words if word not in ("-h", "--help")]
+    if not asked or (len(asked) == 1 and is_group(asked[0])):
+        print(overview(*asked))
+        return 0
+    from demoforge.launch.command import FOR_SCRIPT  # These load NumPy, which reads the setting above.
+    from demoforge.sim.errors import DemoforgeError
+
+    FOR_SCRIPT.set("--json" in given)
     try:
-        if not asked or (len(asked) == 1 and is_group(asked[0])):
-            print(overview(*asked))
-            return 0
         report = parse(words).run()
         print(json.dumps(report.values, default=str) if "--json" in given else report.text)
     except DemoforgeError as error:
