@@ -8,13 +8,12 @@ import operator
 from collections.abc import Callable
 from typing import Any, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
-from demoforge.sim.jit import F
+from demoforge.sim.jit import F, compiled
 
 LANES = 8
 EVERY_LANE = (1 << LANES) - 1
@@ -32,7 +31,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 def lean_kernel(function: F) -> F:
     """A cached kernel that allocates nothing. It keeps the GIL, so threads may share its scratch arrays."""
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    return compiled(function, **_OPTIONS)
 
 
 def lean(function: F) -> F:
