@@ -60,7 +60,8 @@ class Adam(nn.Module):
 
     def descend(self, loss: Tensor, rate_share: float = 1.0, longest: float | None = None) -> Tensor:
         """Take one step down `loss`, and return it detached. `longest` bounds the gradient's norm."""
-        gradients = list(torch.autograd.grad(loss, self.trained))
+        # The fused step reads raw memory, and a gradient may come in another layout than its parameter.
+        gradients = [each.contiguous() for each in torch.autograd.grad(loss, self.trained)]
         with torch.no_grad():
             if longest is not None:
                 torch._foreach_mul_(
