@@ -1,5 +1,6 @@
 """The `demoforge` program: finds the command, parses its options and prints its report."""
 
+import gc
 import glob
 import io
 import json
@@ -101,12 +102,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not asked or (len(asked) == 1 and is_group(asked[0])):
         print(overview(*asked))
         return 0
+    own_process = arguments is None
+    if own_process:  # Imports leave no garbage. Looking for it, now and at exit, would take a fifth of the start.
+        gc.disable()
     from demoforge.launch.command import FOR_SCRIPT  # These load NumPy, which reads the setting above.
     from demoforge.sim.errors import DemoforgeError
 
     FOR_SCRIPT.set("--json" in given)
     try:
-        report = parse(words).run()
+        try:
+            command = parse(words)
+        finally:
+            if own_process:
+                gc.freeze()
+                gc.enable()
+        report = command.run()
         print(json.dumps(report.values, default=str) if "--json" in given else report.text)
     except DemoforgeError as error:
         print(f"demoforge: {error}", file=sys.stderr)
