@@ -103,11 +103,7 @@ def _choose(file: EpisodeFile, mask: str | None, failures: bool) -> list[int]:
     if mask is not None and mask not in (masks := file.masks()):
         raise unknown("mask", mask, masks)
     listed = {each.name for each in summaries} if mask is None else set(masks[mask])
-    places = [
-        place
-        for place, each in enumerate(summaries)
-        if each.name in listed and each.label != "bad" and (failures or each.success or each.label == "good")
-    ]
+    places = [place for place, each in enumerate(summaries) if each.name in listed and each.is_usable(failures)]
     if not places:
         raise DemoforgeError(f"{file.path} has no episode to make windows of. `failures=True` takes failed ones too.")
     return places

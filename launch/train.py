@@ -3,12 +3,16 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
 from demoforge.launch.command import Report
 from demoforge.launch.learning import Learning
+from demoforge.sim.errors import DemoforgeError
+
+if TYPE_CHECKING:
+    from demoforge.policies.recipes import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,10 +22,30 @@ class Train(Learning):
     files: Annotated[tuple[Path, ...], tyro.conf.Positional]
     """Episode files of one task."""
     method: str = "bc"
-    """bc clones the successes; flow clones chunks of actions, for people's demos; iql also learns from failures."""
+    """bc clones the successes; flow clones chunks of actions, for people's demos; iql also learns from failures.
+    pixels, points, contrastive and pretrained see through the demos' cameras, and never the objects' poses."""
+    cameras: Annotated[tuple[str, ...], tyro.conf.arg(metavar="C ...")] = ()
+    """Let the policy see through only these of the demos' cameras."""
+    encoder: str = ""
+    """For contrastive, the file from `demoforge pretrain`. For pretrained, a ResNet or DINOv2 model on Hugging Face or
+    in a folder; by default microsoft/resnet-18."""
 
     def run(self) -> Report:
         from demoforge.policies import Demos, train
 
-        demos = Demos(self.files, self.weights)
-        return self.learn(self.method, demos.paths, functools.partial(train, demos, self.method, self.budget()))
+        recipe, demos = self._recipe(), Demos(self.files, self.weights)
+        inputs = demos.paths + [Path(self.encoder)] * Path(self.encoder).is_file()
+        return self.learn(self.method, inputs, functools.partial(train, demos, recipe, self.budget()))
+
+    def _recipe(self) -> "Recipe":
+        from demoforge.policies.recipes import TRAIN, find_recipe
+        from demoforge.policies.vision.cloning import Seeing
+
+        recipe = find_recipe(TRAIN, self.method)
+        if self.encoder and self.method not in ("contrastive", "pretrained"):
+            raise DemoforgeError(f"--encoder goes with --method contrastive or pretrained, not with {self.method}.")
+        if isinstance(recipe.settings, Seeing):
+            return recipe.but(cameras=self.cameras, encoder=self.encoder)
+        if self.cameras:
+            raise DemoforgeError(f"The method {self.method} sees the state, not --cameras. Use --method pixels.")
+        return recipe

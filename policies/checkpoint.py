@@ -1,7 +1,6 @@
 """Checkpoints: safetensors files whose header holds the task and the architecture as JSON. Nothing is unpickled."""
 
 import json
-import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,18 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from demoforge.episodes.staging import staged
 from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.policy import Policy
 from demoforge.policies.residual import ResidualPolicy
+from demoforge.policies.vision.policy import CameraPolicy
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 
 FORMAT_VERSION = 1
-KINDS: dict[str, type[Policy]] = {policy.kind: policy for policy in (GaussianPolicy, FlowPolicy)}
+KINDS: dict[str, type[Policy]] = {policy.kind: policy for policy in (GaussianPolicy, FlowPolicy, CameraPolicy)}
 LONGEST_TIME_LIMIT = 1_000_000
 
 
@@ -29,15 +30,8 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
     """The file appears whole or not at all. It carries a checksum, since damaged weights would still load."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     header = {"format_version": FORMAT_VERSION, "checksum": _checksum(tensors), **header}
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(safetensors.torch.save(tensors, {"demoforge": json.dumps(header)}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(path, overwrite=True) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {"demoforge": json.dumps(header)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -43,7 +43,7 @@ class Demos:
                 self._summaries.append(file.summaries())
             if all(summary.label == "bad" for summary in self._summaries[-1]):
                 raise DemoforgeError(f"{path} has no usable episodes. Add some with `demoforge generate` or `teleop`.")
-        lengths = [each.steps for summaries in self._summaries for each in summaries if _usable(each, False)]
+        lengths = [each.steps for summaries in self._summaries for each in summaries if each.is_usable()]
         if not lengths:
             names = ", ".join(map(str, self.paths))
             raise DemoforgeError(f"No episode in {names} succeeded or is labelled good, so there is nothing to learn.")
@@ -54,8 +54,8 @@ class Demos:
         if differs := difference(self._header, header):
             raise DemoforgeError(f"{self.paths[0]} does not go with {owner}: it has another {differs}.")
 
-    def task(self) -> Setup | Foreign:
-        """What a policy for these demos is made for."""
+    def task(self, low_dimensional: bool = True) -> Setup | Foreign:
+        """What a policy for these demos is made for. Unless it has cameras, it needs `low_dimensional` observations."""
         if isinstance(self._header, Setup):
             return self._header.with_cameras(None)  # A policy that sees the state needs none.
         lowest, highest = np.inf, -np.inf
@@ -63,14 +63,14 @@ class Demos:
             for episode, actions in self.episodes(index, failures=True):
                 lowest, highest = np.minimum(lowest, actions.min(0)), np.maximum(highest, actions.max(0))
                 sizes = {key: value[0].size for key, value in episode.obs.items()}
-        if not sizes:
-            raise DemoforgeError(f"{self.paths[0]} has no observations but images, so there is nothing to learn from.")
+        if low_dimensional and not sizes:
+            raise DemoforgeError(f"{self.paths[0]} has no observations but images. Use --method pixels.")
         ends = (tuple(np.asarray(end).tolist()) for end in (lowest, highest))
         return Foreign(self._header.format, self._header.task, sizes, *ends)
 
     def usable(self, index: int, failures: bool = False) -> list[int]:
         """The places in one file of its successes and those labelled good, and of its failures too if asked."""
-        return [number for number, summary in enumerate(self._summaries[index]) if _usable(summary, failures)]
+        return [number for number, summary in enumerate(self._summaries[index]) if summary.is_usable(failures)]
 
     def watched(
         self, index: int, failures: bool = False, states: bool = False, keys: Collection[str] | None = None
@@ -78,14 +78,7 @@ class Demos:
         """Those episodes, without their images. They may lack actions."""
         with EpisodeFile(self.paths[index]) as file:
             for number in self.usable(index, failures):
-                episode = file.read(number, states=states, images=False, keys=keys)
-                arrays = [episode.rewards, episode.actions, episode.states, *episode.obs.values()]
-                if not all(array is None or np.isfinite(array).all() for array in arrays):
-                    raise DemoforgeError(
-                        f"{self._summaries[index][number].name} of {file.path} has NaN or infinite values. "
-                        "Remove it with `demoforge data delete`."
-                    )
-                yield episode
+                yield file.read(number, states=states, images=False, keys=keys)
 
     def episodes(
         self, index: int, failures: bool = False, states: bool = False, keys: Collection[str] | None = None
@@ -105,7 +98,7 @@ class Demos:
         relabel: Callable[[Episode], Episode] | None = None,
         pauses: bool = True,
     ) -> Table:
-        """Every usable step as a row for `policy`, with `inputs` of its features, from each episode as `relabel` pays it.
+        """Every usable step as a row for `policy`, with `inputs` of its features, and paid as `relabel` says.
 
         Without `pauses`, steps in which nothing changed are left out, but for an episode's last few.
         """
@@ -133,7 +126,3 @@ def moving(features: np.ndarray) -> np.ndarray:
     kept = np.abs(np.diff(features, axis=0)).max(axis=1) > STILL
     kept[-HOLD_STEPS:] = True
     return kept
-
-
-def _usable(summary: Summary, failures: bool) -> bool:
-    return summary.label != "bad" and (failures or summary.success or summary.label == "good")

@@ -33,6 +33,8 @@ from demoforge.sim.task import Vector
 FAR, NEAR = 0.1, 0.02
 """The two scales of length, in metres."""
 PER_ARM, PER_OFFSET = 14, 8
+TRAILING = range(5, 11)
+"""The columns of an arm's that say how far its tool trails its target."""
 ARM_KEYS = ("eef_pos", "eef_quat", "target_pos", "target_quat", "gripper", "gripper_target")
 JOINT_KEYS = {"joint_pos", "joint_vel", "joint_target", "gripper_vel"}
 """Left out where actions are in the tool's terms: from few demos, a network would learn the postures by heart."""
@@ -88,7 +90,11 @@ class Features:
 
 
 class ArmFeatures:
-    """What an arm knows of itself, and nothing of the objects."""
+    """What an arm knows of itself, and nothing of the objects.
+
+    How far the tool trails its target is left out. That is its velocity, and a policy that has it learns to carry on
+    as it was going instead of looking.
+    """
 
     least_spread = Features.least_spread
 
@@ -96,16 +102,15 @@ class ArmFeatures:
         self._arms = len(scene.setup.task.arms)
         self._others = ["target_pos"] + ["joint_target"] * (scene.setup.action_mode == "joint")
         self.sizes = {key: scene.observe.sizes[key] for key in (*ARM_KEYS, *self._others)}
-        self.size = self._arms * PER_ARM + sum(self.sizes[key] for key in self._others)
+        self._kept = np.flatnonzero(np.tile([column not in TRAILING for column in range(PER_ARM)], self._arms))
+        self.size = len(self._kept) + sum(self.sizes[key] for key in self._others)
 
     def __call__(self, obs: Observations) -> np.ndarray:
         count = len(obs["eef_pos"])
-        table, no_objects = np.empty((count, self.size), np.float32), np.empty((count, 0, 7))
-        _relate(
-            _arms(obs, self._arms), no_objects, np.empty(0, bool), np.empty((0, 24, 4)), np.empty((0, 2), int), table
-        )
-        table[:, self._arms * PER_ARM :] = np.concatenate([obs[key] for key in self._others], axis=1) / FAR
-        return table
+        table = np.empty((count, self._arms * PER_ARM), np.float32)
+        no_objects = np.empty((count, 0, 7)), np.empty(0, bool), np.empty((0, 24, 4)), np.empty((0, 2), int)
+        _relate(_arms(obs, self._arms), *no_objects, table)
+        return np.hstack([table[:, self._kept], *(obs[key] / FAR for key in self._others)], dtype=np.float32)
 
 
 class SightedFeatures:
@@ -120,7 +125,7 @@ class SightedFeatures:
                 "This policy sees through cameras, and that works only with a policy that sees the state. "
                 "Train one with --method bc or flow."
             )
-        return np.concatenate([self.own(obs), obs[SIGHT]], axis=1)
+        return np.concatenate([self.own(obs), obs[SIGHT]], axis=1) if self.own.size else obs[SIGHT]
 
 
 def _arms(obs: Observations, arms: int) -> np.ndarray:

@@ -14,6 +14,9 @@ from demoforge.policies.networks import Adam
 from demoforge.policies.policy import Policy
 from demoforge.policies.transitions import Batch, Horizon, Table, columns
 
+BRISK = 0.45
+"""Demos whose mean step is larger get short chunks, for feedback. Slower ones need long ones to get anywhere."""
+
 
 @dataclass(frozen=True)
 class Offline:
@@ -26,6 +29,8 @@ class Offline:
     weight_decay: float = 0.1
     input_noise: float = 0.02
     """The standard deviation of noise on the features, which makes the policy smooth between few demos."""
+    checks: int = 4
+    """Validations after the first, the last of them at the end."""
 
 
 def blur(features: Tensor, noise: float) -> Tensor:
@@ -69,26 +74,32 @@ class Cloning(OfflineLearner):
         return {"loss": self.optimiser.descend(loss, rate_share)}
 
 
+def stride_for(table: Table, policy: Policy) -> int:
+    """How many steps of a chunk to take, by the demos' pace."""
+    pace = columns(table.sample(5000), policy.steps.size).steps[:, :-1].abs().amax(1).mean().item()
+    return 4 if pace > BRISK else 8
+
+
+def chunks(table: Table, firsts: Tensor, policy: FlowPolicy) -> tuple[Tensor, Tensor]:
+    """These rows' features, and the chunks of steps that begin there. Past an episode's end, its last is repeated."""
+    whole = columns(table.rows, policy.steps.size)
+    window = firsts[:, None] + torch.minimum(torch.arange(policy.chunk), whole.steps_left[firsts].long())
+    return whole.inputs[firsts].to(table.device), whole.steps[window].flatten(1).to(table.device)
+
+
 class FlowCloning(OfflineLearner):
-    """Flow matching on chunks of steps, with the pauses cut out. Past an episode's end, a chunk repeats its last."""
+    """Flow matching on chunks of steps, with the pauses cut out."""
 
     policy: FlowPolicy
-    brisk = 0.45
-    """Demos whose mean step is larger get short chunks, for feedback. Slower ones need long ones to get anywhere."""
 
     def __init__(self, demos: Demos, device: torch.device, settings: Offline) -> None:
         reader = FlowPolicy(demos.task(), demos.time_limit, hidden=()).to(device)
         table = demos.table(reader, Horizon(), pauses=not reader.simulated)
-        pace = columns(table.sample(5000), reader.steps.size).steps[:, :-1].abs().amax(1).mean().item()
-        stride = 4 if pace > self.brisk else 8
+        stride = stride_for(table, reader)
         policy = FlowPolicy(reader.task, demos.time_limit, settings.hidden, 2 * stride, stride).to(device)
         super().__init__(policy, table, settings)
 
     def update(self, rate_share: float) -> Metrics:
-        table, policy = self.table, self.policy
-        firsts, whole = table.draw(self.settings.batch_size), columns(table.rows, policy.steps.size)
-        window = firsts[:, None] + torch.minimum(torch.arange(policy.chunk), whole.steps_left[firsts].long())
-        features, chunks = whole.inputs[firsts].to(table.device), whole.steps[window].flatten(1).to(table.device)
-        return {
-            "loss": self.optimiser.descend(policy.loss(blur(features, self.settings.input_noise), chunks), rate_share)
-        }
+        features, steps = chunks(self.table, self.table.draw(self.settings.batch_size), self.policy)
+        loss = self.policy.loss(blur(features, self.settings.input_noise), steps)
+        return {"loss": self.optimiser.descend(loss, rate_share)}

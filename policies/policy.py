@@ -1,5 +1,6 @@
 """What all policies share, and a policy as an actor."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -96,8 +97,8 @@ class Policy(nn.Module):
         if missing := [key for key in sizes if key not in obs]:
             raise DemoforgeError(f"The policy needs the observations {', '.join(missing)}.")
         given, obs = obs, {key: np.asarray(obs[key], np.float32) for key in sizes}
-        widest = obs[max(sizes, key=sizes.__getitem__)]
-        single, slots = widest.ndim < 2, np.arange(len(widest) if widest.ndim > 1 else 1)
+        batch = self.eyes.batch_shape(given) if self.eyes else obs[max(sizes, key=sizes.__getitem__)].shape[:-1][:1]
+        slots = np.arange(math.prod(batch))
         for key, value in obs.items():
             if value.size != len(slots) * sizes[key] or not np.isfinite(value).all():
                 raise DemoforgeError(f"The observation {key} must be {sizes[key]} finite numbers for each environment.")
@@ -108,7 +109,7 @@ class Policy(nn.Module):
             self._actor.start(slots, slots.tolist())
         obs = self._actor.look(obs, slots, lambda due: {key: value[due] for key, value in seen.items()})
         actions = self._actor.act(obs, slots)
-        return actions[0] if single else actions
+        return actions if batch else actions[0]
 
     def reset(self) -> None:
         """Forget the rest of a chunk of actions."""

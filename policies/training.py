@@ -28,4 +28,4 @@ def train(
     began = budget.clock()
     torch.manual_seed(seed)
     learner = recipe.learner(demos, choose_device(device), recipe.settings)
-    return supervise(learner, budget, 4, seed, output, resume, watch, began)
+    return supervise(learner, budget, getattr(recipe.settings, "checks", 4), seed, output, resume, watch, began)

@@ -1,5 +1,7 @@
 """What every encoder of pictures or clouds looks like to a policy."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,13 +16,17 @@ LARGEST_LOOK = 64
 class Eyes(nn.Module):
     """Turns what cameras see into a short vector, the sight."""
 
-    def __init__(self) -> None:
+    def __init__(self, shapes: Mapping[str, Sequence[int]], size: int) -> None:
         super().__init__()
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        """The observations that it reads, with the shape of one step of each."""
-        self.size = 0
+        self.shapes = {key: tuple(shape) for key, shape in shapes.items()}
+        """The cameras' observations that it reads, with the shape of one step of each."""
+        self.size = size
 
-    def prepare(self, obs: Observations, device: torch.device) -> list[Tensor]:
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def prepare(self, obs: Observations) -> list[Tensor]:
         """The part of the work that training does not change, so that it is done once for each step of the demos."""
         raise NotImplementedError
 
@@ -28,13 +34,18 @@ class Eyes(nn.Module):
         """(N, `size`). In training mode, it augments."""
         raise NotImplementedError
 
-    def checked(self, given: Observations, count: int) -> Observations:
-        """What it reads of a user's observations of `count` environments, as a batch."""
+    def batch_shape(self, given: Observations) -> tuple[int, ...]:
+        """() for a user's observations of one environment, and (N,) for those of a batch."""
         if missing := [key for key in self.shapes if key not in given]:
             raise DemoforgeError(
                 f"The policy sees through a camera that is missing: there is no {' and no '.join(missing)} among the "
                 "observations. Gymnasium gives them with `cameras=policy.setup.cameras`."
             )
+        key, shape = next(iter(self.shapes.items()))
+        return np.shape(given[key])[: -len(shape)][:1]
+
+    def checked(self, given: Observations, count: int) -> Observations:
+        """What it reads of them, as a batch of `count`."""
         obs = {key: np.asarray(given[key]) for key in self.shapes}
         for key, shape in self.shapes.items():
             if obs[key].shape != (count, *shape) and (count, obs[key].shape) != (1, shape):
@@ -49,11 +60,6 @@ class Eyes(nn.Module):
 
     @torch.no_grad()
     def look(self, obs: Observations) -> np.ndarray:
-        """The sight of a batch of observations, with no augmentation."""
-        device, count = next(self.parameters()).device, len(obs[next(iter(self.shapes))])
-        parts = (
-            {key: obs[key][start : start + LARGEST_LOOK] for key in self.shapes}
-            for start in range(0, count, LARGEST_LOOK)
-        )
-        self.eval()
-        return torch.cat([self(self.prepare(part, device)) for part in parts]).cpu().numpy()
+        """The sight of up to `LARGEST_LOOK` observations, with no augmentation."""
+        sight: np.ndarray = self.eval()(self.prepare(obs)).cpu().numpy()
+        return sight
