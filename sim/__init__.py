@@ -12,6 +12,6 @@ for _name in TASKS:
         gym_id(_name),
         entry_point="demoforge.sim.gym:SingleEnv",
         vector_entry_point="demoforge.sim.gym:BatchedEnv",
-        max_episode_steps=STEP_LIMITS.get(_name, 200),
+        max_episode_steps=STEP_LIMITS[_name],
         kwargs={"task": _name},
     )

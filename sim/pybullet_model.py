@@ -5,7 +5,6 @@ It is read off the scene's compiled MuJoCo model, so both engines have the same 
 
 import functools
 import itertools
-import os
 import tempfile
 import weakref
 from pathlib import Path
@@ -19,6 +18,7 @@ from demoforge.sim.grippers import FULL_OPENING
 from demoforge.sim.mujoco_engine import FASTEST
 from demoforge.sim.poses import Numbers, Pose, clamp, to_matrix
 from demoforge.sim.scene import FLOOR_HEIGHT
+from demoforge.sim.silence import silenced
 
 STILL, MOVING, FLOOR = 1, 2, 4
 """Collision groups. Two links collide if the group of either is in the other's mask."""
@@ -30,16 +30,11 @@ SLOP = 2.5e-4
 @functools.cache
 def load_pybullet() -> Any:
     """The module, without the banner that it prints."""
-    saved = os.dup(2)
     try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+        with silenced():
             import pybullet
     except ImportError:
         raise DemoforgeError('This needs PyBullet. Install it with: pip install "demoforge[pybullet]"') from None
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
     return pybullet
 
 
@@ -98,7 +93,7 @@ def add_tree(bullet: Client, model: mujoco.MjModel, name: str, scale: float = 1.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tree.urdf")
         text = f'<robot name="tree">{"".join(_link(model, each, path.parent) for each in members)}</robot>'
-        path.write_text(text.replace("><", ">\n<"))  # PyBullet breaks a long line anywhere.
+        path.write_text(text.replace("><", ">\n<"), "utf-8")  # PyBullet breaks a long line anywhere.
         body = bullet.loadURDF(
             str(path), *pose_of(root.pos, root.quat), useFixedBase=not free, flags=flags, globalScaling=scale
         )
@@ -197,7 +192,7 @@ def _geometry(model: mujoco.MjModel, geom: Any, folder: Path) -> str:
     points = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
     faces = model.mesh_face[mesh.faceadr[0] :][: model.mesh_facenum[mesh.id]] + 1
     lines = [f"v {_words(point)}" for point in points] + [f"f {_words(face)}" for face in faces]
-    (folder / f"{geom.id}.obj").write_text("\n".join(lines))
+    (folder / f"{geom.id}.obj").write_text("\n".join(lines), "utf-8")
     return f'<mesh filename="{geom.id}.obj"/>'
 
 

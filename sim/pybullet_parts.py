@@ -3,7 +3,9 @@
 States are lists here, since PyBullet takes and gives Python's own numbers.
 """
 
+import functools
 import itertools
+import logging
 import math
 from typing import NamedTuple
 
@@ -172,6 +174,14 @@ class Fixture(Joints):
             self.bullet.setJointMotorControlArray(self.body, self.links, self.bullet.VELOCITY_CONTROL, forces=forces)
 
 
+@functools.cache
+def _say_too_light(name: str, least: float) -> None:
+    logging.getLogger("demoforge").warning(
+        f"PyBullet cannot grip anything under {1000 * least:g} g with this gripper, so {name} gets that mass whenever "
+        "it would be lighter. For its true mass, use --engine mujoco or lower the gripper's force."
+    )
+
+
 class Loose:
     """A movable object. PyBullet speaks of its centre of mass and principal axes, and the state of its own frame."""
 
@@ -195,7 +205,9 @@ class Loose:
             bullet.setCollisionFilterGroupMask(self.body, -1, 0, 0)
             bullet.setCollisionFilterGroupMask(body, -1, MOVING, STILL | MOVING | FLOOR)
         self.body, self._centre = body, pose_of(root.ipos * size, root.iquat)
-        density = max(density, self._least / (root.mass[0] * size**3))
+        if density < (least := self._least / (root.mass[0] * size**3)):
+            density = least
+            _say_too_light(root.name, self._least)
         mass, inertia = root.mass[0] * density * size**3, root.inertia * density * size**5
         bullet.changeDynamics(body, -1, mass, self._friction * friction, localInertiaDiagonal=inertia.tolist())
 

@@ -12,9 +12,9 @@ from demoforge.episodes import rollout
 from demoforge.planners import Planner
 from demoforge.sim import Env, Task, make_setup, mesh_body
 from demoforge.sim.env import DivergedError
+from demoforge.sim.furniture import TABLE_CENTER
 from demoforge.sim.robots import PANDA, ROBOTS
-from demoforge.sim.task import Body, Shape, holding, lifted, spot
-from demoforge.sim.tasks import TABLE_CENTER
+from demoforge.sim.task import Body, Shape, box, holding, lifted, spot
 
 pytest.importorskip("pybullet")
 ENGINES = ("mujoco", "pybullet")
@@ -156,3 +156,9 @@ def test_a_concave_mesh_is_picked_up(tmp_path):
     corner = mesh_body("corner", tmp_path / "corner.stl", TABLE_CENTER)
     _, demo = demo_of(Task((corner,), (holding(corner), lifted(corner))), random_physics=["size"])
     assert demo.success and np.ptp(demo.obs["corner_pos"][:10], axis=0).max() < 0.0015
+
+
+def test_pybullet_says_when_it_makes_an_object_heavier(caplog):
+    crumb = box("crumb", 0.01, TABLE_CENTER)
+    Env(make_setup(Task((crumb,), (lifted(crumb),)), engine="pybullet"))
+    assert "under 30 g" in caplog.text and "crumb" in caplog.text

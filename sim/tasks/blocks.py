@@ -1,9 +1,9 @@
-"""The goal of `blocks`, read from PDDL's facts, and refused if no arrangement meets it."""
+"""`blocks`: towers that the user describes in PDDL's facts. A goal that no arrangement meets is refused."""
 
 import re
 
 from demoforge.sim.errors import DemoforgeError
-from demoforge.sim.task import BLUE, GREEN, RED, YELLOW, Color, Fact, hand_empty
+from demoforge.sim.task import ANY_YAW, BLUE, GREEN, RED, YELLOW, Color, Fact, Region, Task, box, hand_empty
 
 COLORS: dict[str, tuple[str, Color]] = {
     "a": ("red", RED),
@@ -20,6 +20,14 @@ LONGEST_GOAL = 10_000
 """In characters."""
 ARITIES = {"on": 2, "ontable": 1, "clear": 1, "holding": 1, "handempty": 0}
 HELP = 'Write facts such as "(on a b) (on b c)", with on, ontable, clear, holding, handempty and the blocks a to h.'
+
+
+def task(goal: str = "(on a b) (on b c)") -> Task:
+    """Build the towers that the goal describes, from the blocks a to h."""
+    names, facts = read_goal(goal)
+    start = Region(x=(0.36, 0.64), y=(-0.26, 0.26), yaw=ANY_YAW)
+    cubes = tuple(box(name, 0.04, start, COLORS[name][1], f"the {COLORS[name][0]} block") for name in names)
+    return Task(objects=cubes, goal=facts, words=words_of(facts))
 
 
 def read_goal(text: str) -> tuple[list[str], tuple[Fact, ...]]:

@@ -1,0 +1,27 @@
+"""`two_arm_lift`: two arms that work together."""
+
+from demoforge.sim.furniture import ANYWHERE, LEFT, RIGHT, TWO_ARMS, assemble, slab, walls
+from demoforge.sim.task import (
+    BLUE,
+    Body,
+    Region,
+    Task,
+    holding,
+    lifted,
+    upright,
+)
+
+
+def task() -> Task:
+    """Lift the pot by both handles, and keep it level."""
+    load = pot("pot", Region(x=(0.42, 0.52), y=(-0.05, 0.05), yaw=(-0.4, 0.4)))
+    return Task((load,), (holding(load, LEFT), holding(load, RIGHT), lifted(load), upright(load)), arms=TWO_ARMS)
+
+
+def pot(name: str, start: Region) -> Body:
+    """It weighs 1 kg, and has a handle at each end of its y axis."""
+    x, y = (-0.08, 0.08), (-0.1, 0.1)
+    handles = [slab((-0.012, 0.012), (0.1 * side, 0.2 * side), (0.06, 0.085)) for side in (1, -1)]
+    shapes = (slab(x, y, (0.0, 0.01)), *walls(x, y, (0.0, 0.1), 0.008), *handles)
+    grips = ((0.0, 0.17, 0.072), (0.0, -0.17, 0.072))
+    return assemble(start, Body(name, shapes, ANYWHERE, BLUE, words="the pot", grips=grips))[0]
