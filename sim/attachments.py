@@ -1,11 +1,9 @@
 """Bodies that ride on others, fixed or on a joint. An engine moves the joints, and the poses follow from those here."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.jit import kernel, shared
 from demoforge.sim.poses import (
     Numbers,
@@ -38,27 +36,6 @@ class Attachments(NamedTuple):
     """(rows, 9), as `screw_of` gives them."""
     sizes: np.ndarray
     """Of the state, the column that holds the factor on the parent's size, or -1."""
-
-
-def describe(task: Task, layout: Layout, half_extents: np.ndarray, size: np.ndarray) -> Geometry:
-    """What the predicates need to know of the objects."""
-    objects, names = task.objects, [body.name for body in task.objects]
-    for index, body in enumerate(objects):
-        _check(body, {earlier.name: earlier for earlier in objects[:index]})
-    for gauge in task.gauges:
-        if gauge.body not in names or not gauge.seconds > 0:
-            raise DemoforgeError(f'The gauge "{gauge.name}" needs one of the objects, and a time above 0 seconds.')
-    jointed = [body.name for body in objects if body.joint]
-    handles = {body.parent: index for index, body in reversed(list(enumerate(objects))) if body.kind == "fixed"}
-    return Geometry(
-        half_extents=half_extents,
-        movable=np.array([body.kind == "movable" for body in objects]),
-        handled=np.array([b.kind == "movable" or (b.kind == "fixed" and b.parent in jointed) for b in objects]),
-        joint=np.array([layout.articulation + 2 * jointed.index(b.name) if b.joint else -1 for b in objects]),
-        travel=np.array([body.joint.travel if body.joint else 0.0 for body in objects]),
-        handle=np.array([handles.get(b.name, index) if b.joint else index for index, b in enumerate(objects)]),
-        size=size,
-    )
 
 
 def make_attachments(task: Task, geometry: Geometry) -> Attachments:
@@ -100,18 +77,3 @@ def attach(attachments: Attachments, layout: Layout, states: np.ndarray) -> None
             if attachments.columns[row] >= 0:
                 pose = compose(pose, displacement(attachments.screws[row], state[attachments.columns[row]]))
             write(state, layout.object_pose + 7 * attachments.bodies[row], pose[0] + pose[1])
-
-
-def _check(body: Body, earlier: dict[str, Body]) -> None:
-    if body.parent and (body.parent not in earlier or earlier[body.parent].kind == "marker"):
-        raise DemoforgeError(f'The parent of {body.name}, "{body.parent}", must be a solid object listed before it.')
-    if body.parent and (body.kind == "movable" or not body.start.is_point):
-        raise DemoforgeError(f"{body.name} has a parent, so it must be fixed or a marker, and start at one spot.")
-    if body.parent and body.kind == "fixed" and earlier[body.parent].kind == "movable":
-        raise DemoforgeError(f"Only markers ride on a movable body. Make {body.name} one of {body.parent}'s shapes.")
-    if body.shown_if and body.kind != "marker":
-        raise DemoforgeError(f"Only a marker can be shown and hidden, and {body.name} is {body.kind}.")
-    if (joint := body.joint) and not (body.parent and body.kind == "fixed"):
-        raise DemoforgeError(f"{body.name} has a joint, so it must be fixed and have a parent.")
-    if joint and not (joint.travel > 0 and abs(math.hypot(*joint.axis) - 1) < 1e-3):
-        raise DemoforgeError(f"The joint of {body.name} needs an axis of length 1 and a travel above 0.")

@@ -69,6 +69,8 @@ OPEN_SHARE, CLOSED_SHARE = 0.8, 0.04
 class Geometry(NamedTuple):
     half_extents: np.ndarray
     """(objects, 3) of each object's bounding box."""
+    diagonals: np.ndarray
+    """(objects, 4): the most of x + y, x - y, y - x and -x - y on it. They cut the corners off a round one's box."""
     movable: np.ndarray
     """(objects,) bool."""
     handled: np.ndarray
@@ -108,6 +110,15 @@ def _distance(now: Moment, body: int, point: Vector) -> float:
     x, y, z = transform(invert(object_pose(now.layout, now.state, body)), point)
     half = now.half_extents[body]
     return norm((max(abs(x) - half[0], 0.0), max(abs(y) - half[1], 0.0), max(abs(z) - half[2], 0.0)))
+
+
+@shared
+def _within(now: Moment, body: int, point: Vector) -> bool:
+    """Whether a point is in a body's bounding box, and not in a corner of it that the body leaves empty."""
+    x, y, _ = transform(invert(object_pose(now.layout, now.state, body)), point)
+    most, size = now.geometry.diagonals[body], now.half_extents[body, 0] / now.geometry.half_extents[body, 0]
+    clear_of_corners = -most[3] * size <= x + y <= most[0] * size and -most[2] * size <= x - y <= most[1] * size
+    return clear_of_corners and _distance(now, body, point) == 0.0
 
 
 @shared
@@ -154,6 +165,16 @@ def _resting(now: Moment, body: int) -> bool:
 
 
 @shared
+def _stands_in(now: Moment, body: int, other: int) -> bool:
+    """A body that is taller than the other, as a bottle in a dish, is upright on its floor, well below the rim."""
+    pose, half = object_pose(now.layout, now.state, body), now.half_extents
+    x, y, z = transform(pose, (0.0, 0.0, -half[body, 2]))
+    foot_within = _within(now, other, (x, y, z + 2 * TOUCHING)) and _within(now, other, (x, y, z - 0.001))
+    upright = rotate(pose[1], (0.0, 0.0, 1.0))[2] > math.cos(UPRIGHT_TILT)
+    return half[body, 2] > half[other, 2] and upright and foot_within
+
+
+@shared
 def _placed(now: Moment, body: int, other: int, inside: bool) -> tuple[bool, float]:
     """On: the body's centre is over the other, and its underside at the other's top. Inside: its centre is within."""
     pose, base = object_pose(now.layout, now.state, body), object_pose(now.layout, now.state, other)
@@ -161,7 +182,7 @@ def _placed(now: Moment, body: int, other: int, inside: bool) -> tuple[bool, flo
     top = base[0][2] + half_height(half[other], base)
     gap = pose[0][2] - half_height(half[body], pose) - top
     if inside:
-        there = _distance(now, other, pose[0]) == 0.0
+        there = _within(now, other, pose[0]) or _stands_in(now, body, other)
         way_left = norm(subtract(pose[0], base[0]))
     else:
         there = abs(gap) < TOUCHING and _distance(now, other, (pose[0][0], pose[0][1], base[0][2])) == 0.0

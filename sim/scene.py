@@ -2,25 +2,25 @@
 
 import functools
 import math
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from demoforge.sim.arm import robot_links
-from demoforge.sim.attachments import attach, describe, make_attachments
+from demoforge.sim.attachments import attach, make_attachments
 from demoforge.sim.control import MODES, Controller
 from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.geometry import describe
 from demoforge.sim.kinematics import make_chain, move_joint
-from demoforge.sim.meshes import INLINE
 from demoforge.sim.observe import Observer
-from demoforge.sim.poses import Pose, compose, from_yaw, to_matrix
+from demoforge.sim.poses import Pose, compose, from_yaw
 from demoforge.sim.predicates import FULL, PREDICATES, judge
 from demoforge.sim.randomization import Factors
 from demoforge.sim.setup import Setup
 from demoforge.sim.state import make_layout, object_pose
-from demoforge.sim.task import Body, Color, Fact, Shape, Task
+from demoforge.sim.task import Color, Fact, Shape
+from demoforge.sim.validation import validate
 
 TABLE = Shape("box", (1.3, 1.6, 0.05), (0.35, 0.0, -0.025))
 """Its top is the plane z = 0."""
@@ -31,7 +31,6 @@ START_JITTER = 0.1
 """Each joint starts uniformly within this many radians of the home posture."""
 START_GAP = 0.005
 """The least gap, in metres, between the circles around two objects at the start."""
-MOST_OBJECTS = 64
 
 
 class Part(NamedTuple):
@@ -49,7 +48,7 @@ class Scene:
 
     def __init__(self, setup: Setup) -> None:
         task, robot = setup.task, setup.robot
-        _check_objects(task)
+        validate(task)
         self.setup = setup
         self.links = robot_links(robot)
         self.chain = make_chain(robot, task.arms)
@@ -60,8 +59,7 @@ class Scene:
         )
         self.factors = Factors(task, setup.random_physics, self.layout.size)
         self.layout = self.layout._replace(size=self.factors.columns.stop)
-        half_extents = np.array([_half_extents(body) for body in task.objects])
-        self.geometry = describe(task, self.layout, half_extents, self.factors.size_columns)
+        self.geometry = describe(task, self.layout, self.factors.size_columns)
         self.attachments = make_attachments(task, self.geometry)
         joints = {link.joint.name: link.joint for link in self.links if link.joint}
         self.finger_joints = [joints[name] for name in robot.fingers]
@@ -226,26 +224,3 @@ class Scene:
 @functools.lru_cache(maxsize=32)
 def get_scene(setup: Setup) -> Scene:
     return Scene(setup)
-
-
-def _half_extents(body: Body) -> np.ndarray:
-    reaches = [np.abs(shape.position) + np.abs(to_matrix(shape.rotation)) @ shape.size / 2 for shape in body.shapes]
-    return np.max(reaches, axis=0)
-
-
-def _check_objects(task: Task) -> None:
-    names = [body.name for body in task.objects]
-    if not task.goal or not task.arms or not 1 <= len(names) <= MOST_OBJECTS:
-        raise DemoforgeError(f"A task needs a goal, an arm, and from 1 to {MOST_OBJECTS} objects.")
-    for body in task.objects:
-        if not re.fullmatch(r"[a-z][a-z0-9_]*", body.name) or body.name in ("eef", "joint", "target", "table", "world"):
-            raise DemoforgeError(
-                f'"{body.name}" cannot name an object. Use lower-case letters, digits and underscores, '
-                "and none of eef, joint, target, table and world."
-            )
-        if names.count(body.name) > 1:
-            raise DemoforgeError(f'Two objects are called "{body.name}". Rename one.')
-        if not body.shapes or not all(0 < min(s.size) <= max(s.size) < 5 for s in body.shapes):
-            raise DemoforgeError(f"{body.name} must be made of shapes under 5 m across, with sizes in metres.")
-        if any(shape.kind == "mesh" and not shape.mesh.startswith(INLINE) for shape in body.shapes):
-            raise DemoforgeError(f"{body.name} names a mesh file. Make it with `demoforge.sim.mesh_body`.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.request import url2pathname
 from xml.etree import ElementTree
 
 import numpy as np
@@ -46,8 +47,10 @@ def find_mesh(model: Path, name: str) -> Path:
     """`package://NAME/REST` is looked for as `NAME/REST`, then as `REST`, in the model's folder and those above it."""
     if name.startswith(PACKAGE):
         return resolve(name)
+    if name.startswith("file://"):
+        return beside(model, url2pathname(name.removeprefix("file://")))
     if not name.startswith("package://"):
-        return beside(model, name.removeprefix("file://"))
+        return beside(model, name)
     package, _, rest = name.removeprefix("package://").partition("/")
     places = (folder / inner / rest for folder in model.absolute().parents for inner in (package, ""))
     if found := next((place for place in places if place.is_file()), None):

@@ -14,8 +14,8 @@ from demoforge.sim.custom.files import LARGEST_TEXT, as_stored, beside, blamed, 
 from demoforge.sim.custom.mesh_files import check_size, mesh_body, volume
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.meshes import load_mesh
-from demoforge.sim.scene import MOST_OBJECTS
 from demoforge.sim.task import BLUE, GREEN, GREY, RED, YELLOW, Body, Data, Fact, Region, Shape, Task, Vector, open_bin
+from demoforge.sim.validation import MOST_OBJECTS
 
 COLORS = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW, "grey": GREY, "gray": GREY}
 FORMS = ("box", "sphere", "cylinder", "bin", "mesh")

@@ -213,3 +213,17 @@ def test_a_concave_mesh_is_pinched_across_a_leg(desk):
     (x, y, _), ((way, width),) = next(mesh_holds(shapes, IDENTITY, widest=0.072, depth=0.025))
     assert width == pytest.approx(0.03, abs=0.004)
     assert np.dot((x, y), np.abs(way[:2])) == pytest.approx(-0.04, abs=0.003)
+
+
+def test_a_tall_mesh_can_be_stood_in_a_shallow_tray(desk):
+    edit(desk / "corner.toml", "scale = .*", "scale = 0.0006\nrpy = [1.5708, 0, 0]")
+    edit(desk / "corner.toml", r"0.04\]", "0.03]")
+    setup = make_setup(desk / "corner.toml")
+    (episode,) = rollout(Env(setup), Planner(setup), [0], 100)
+    assert episode.success and episode.obs["corner_pos"][-1, 2] > 0.04
+
+
+def test_a_mesh_may_be_named_by_a_file_address(desk):
+    model, folder = desk / "urdf/arm.urdf", (desk / "meshes").rename(desk / "my meshes")
+    model.write_text(model.read_text().replace("package://desk/meshes", folder.as_uri()))
+    assert any(shape.mesh for link in read_model(model) for shape in link.collision)
