@@ -165,6 +165,7 @@ class Recording:
         moving = [self.tools[step] if held is None else self._pose(held, step) for step in steps]
         poses = [compose(invert(frame), pose) for pose in moving]
         segment = Segment(action, anchor, up_in(frame), inward(poses, reach), arrives=True)
+        segment = segment._replace(anchor_size=self._size(anchor), held_size=self._size(held))
         if held is None:
             near = [step for step, pose in zip(steps, poses, strict=True) if separation(pose, poses[-1]) < SHORTEST]
             return segment._replace(opening=float(self.states[near, self.scene.layout.gripper_target].max()))
@@ -172,7 +173,7 @@ class Recording:
         return segment._replace(grip=compose(invert(self.tools[end]), moving[-1])[1], fit=fit)
 
     def _fit(self, path: list[Pose], held: int, anchor: int) -> float:
-        half = self.scene.geometry.half_extents
+        half = self.scene.geometry.half_extents * self.scene.factors.sizes(self.states[0])[:, None]
 
         def depth(pose: Pose) -> float:
             return float((half[anchor] + np.abs(to_matrix(pose[1])) @ half[held] - np.abs(pose[0])).min())
@@ -185,7 +186,8 @@ class Recording:
         """The tool's way from where an object was. The one that ends the episode is kept whole."""
         frame = self._pose(body, start)
         poses = [compose(invert(frame), tool) for tool in self.tools[start : end + 1]]
-        return Segment(action, body, up_in(frame), outward(poses, math.inf if whole else DEPARTURE))
+        path = outward(poses, math.inf if whole else DEPARTURE)
+        return Segment(action, body, up_in(frame), path, anchor_size=self._size(body))
 
     def _frame(self, body: int | None, step: int) -> Pose:
         """A body's pose, set level again if it has been rocked."""
@@ -199,6 +201,9 @@ class Recording:
 
     def _pose(self, body: int, step: int) -> Pose:
         return object_pose(self.scene.layout, self.states[step], body)
+
+    def _size(self, body: int | None) -> float:
+        return 1.0 if body is None else float(self.scene.factors.sizes(self.states[0])[body])
 
     def _truth(self, fact: Fact) -> np.ndarray:
         return self.scene.judge(self.states, self.scene.encode([fact]))[0][:, 0]

@@ -13,7 +13,8 @@ from demoforge.planners.multiply.segments import SAME_WAY_UP, Segment, alike
 from demoforge.planners.routes import TOUCH_DOWN, Clearance
 from demoforge.planners.situation import Goal, Situation
 from demoforge.sim.kinematics import Chain, approach, tool_pose
-from demoforge.sim.poses import IDENTITY, Pose, compose, invert, multiply, norm, rotate, turn_between
+from demoforge.sim.poses import IDENTITY, Pose, add, compose, invert, multiply, norm, rotate, scale, turn_between
+from demoforge.sim.task import Quaternion, Vector
 
 HALF_TURN = (0.0, 0.0, 1.0, 0.0)
 """About the tool's own axis, which swaps the fingers."""
@@ -106,6 +107,26 @@ def placements(now: Situation, segment: Segment) -> Iterator[Placed]:
             for turn in alike(now.scene, held)
         }
         turns = [turn for turn, misfit in misfits.items() if misfit < min(misfits.values()) + SAME_GRIP]
+    if segment.opening is not None and (growth := _growth(now, segment.anchor, segment.anchor_size)) > 1:
+        segment = segment._replace(opening=min(segment.opening * growth, now.scene.controller.opening))
     for symmetry in alike(now.scene, segment.anchor):
         if rotate(rotation := multiply(anchor[1], symmetry), segment.up)[2] > SAME_WAY_UP:
-            yield from (Placed(segment, (anchor[0], rotation), (IDENTITY[0], turn), entry) for turn in turns)
+            frame = add(anchor[0], _shift_for_sizes(now, segment, rotation)), rotation
+            yield from (Placed(segment, frame, (IDENTITY[0], turn), entry) for turn in turns)
+
+
+def _growth(now: Situation, body: int | None, then: float) -> float:
+    """How many times as large the body is as it was in the source."""
+    return 1.0 if body is None else float(now.scene.factors.sizes(now.state)[body]) / then
+
+
+def _shift_for_sizes(now: Situation, segment: Segment, rotation: Quaternion) -> Vector:
+    """What moves the path so that the fingers meet the same spot of an object, and an object the same surface."""
+    growth, held = _growth(now, segment.anchor, segment.anchor_size), now.held[0]
+    if segment.grip is None or held is None:
+        return scale(rotate(rotation, segment.path[-1 if segment.arrives else 0][0]), growth - 1)
+    seated = compose((IDENTITY[0], rotation), segment.path[-1])
+    rise = now.half_height(held, seated) * (1 - 1 / _growth(now, held, segment.held_size))
+    support = 0.0 if segment.anchor is None else now.half_height(segment.anchor) * (1 - 1 / growth)
+    verb = segment.action.name
+    return 0.0, 0.0, (-rise if verb == "hold-under" else rise) + (support if verb == "place-on" else -support)

@@ -35,6 +35,8 @@ Moves = Iterator[None]
 class Multiplier(Planner):
     """Solves the task as `Sources.demos` did, in each of `size` slots. Episodes begin at the task's ordinary starts."""
 
+    source = "multiplied"
+
     def __init__(self, setup: Setup, demos: list[list[Errand]], size: int = 1) -> None:
         super().__init__(setup, size)
         self._demos = demos
@@ -55,7 +57,7 @@ class Retracing(Attempt):
     def next_move(self, state: np.ndarray, step: int, outcome: int) -> None:
         self._state, self._step, self.following = state, step, None
         if outcome in SETBACKS:
-            self.failure = f"tried to {self.skills[-1].words}, but {SETBACKS[outcome]}"
+            self.failure = self._tried(SETBACKS[outcome])
         else:
             next(self._script, None)
         if self.failure:

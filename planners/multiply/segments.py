@@ -45,6 +45,9 @@ class Segment(NamedTuple):
     """The gauge to wait for at its end."""
     beside: tuple[str, ...] = ()
     """The objects that it moves clear of."""
+    anchor_size: float = 1.0
+    held_size: float = 1.0
+    """The factors on their sizes in the source."""
 
     @property
     def swings(self) -> bool:

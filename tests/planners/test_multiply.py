@@ -232,3 +232,17 @@ def test_a_source_that_cannot_be_used_says_why_and_writes_nothing(cli_error, tmp
     before, same = few.read_bytes(), few.parent / ".." / few.parent.name / few.name
     assert "both the source and the output" in cli_error("generate", "stack", "--from", few, "-o", same)
     assert few.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("task", "then", "now"), [("stack", "size=0.7:0.7", "size=0.7:1.4"), ("peg_insert", (), "size=0.85:1")]
+)
+def test_paths_allow_for_objects_of_other_sizes(task, then, now):
+    source, setup = make_setup(task, random_physics=then), make_setup(task, random_physics=now)
+    episodes = multiplied(setup, [cut(source, planned(source))], range(8))
+    assert all(each.success for each in episodes), [each.failure for each in episodes]
+    if task == "stack":
+        releases = [np.flatnonzero(each.obs["gripper_target"][:, 0] == 0)[-1] + 2 for each in episodes]
+        heights = [each.obs["cube_a_pos"][:, 2] for each in episodes]
+        falls = [height[release] - height[-1] for height, release in zip(heights, releases, strict=True)]
+        assert 0.003 < min(falls) < max(falls) < 0.012, "each is let go just above the other, whatever their sizes"
