@@ -6,7 +6,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,8 +25,11 @@ if TYPE_CHECKING:
 
 PLANNER_SECONDS = 30
 """Simulated time for each movable or jointed object, after which an attempt of the planner counts as failed."""
-HOPELESS = 500
-"""After this many failures in a row, there is no point in going on."""
+PLANNER_PATIENCE, PATIENCE = 20, 500
+"""The failures for each success at which a run stops. A planner that fails so often will not do better by chance."""
+TOUCHED = "touched something that no skill meant to touch"
+FIRST_TRIES = 5
+"""Until the planner has succeeded, it gets this many seeds at a time: a whole batch of failures takes minutes."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Generate(CameraOptions, Parallel):
     """Multiply the demos of this file: their own motions, moved to new layouts."""
     keep_failures: bool = False
     """Store failed attempts too, as for offline RL."""
+    clean: bool = False
+    """Leave out planned attempts that touch anything they did not mean to, even if they succeed."""
+    patience: int | None = None
+    """Stop at this many failures for each success: by default 20, or 500 with --policy or --keep-failures."""
     goal: str | None = None
     """For blocks: the towers to build, such as "(on a b) (on b c)"."""
     robot: str = "panda"
@@ -63,20 +70,30 @@ class Generate(CameraOptions, Parallel):
         from demoforge.sim.seeds import episode_seeds
 
         check_range("-n", self.episodes, 1, 10_000_000)
+        usual = PATIENCE if self.policy or self.keep_failures else PLANNER_PATIENCE
+        check_range("--patience", patience := usual if self.patience is None else self.patience, 1, 10_000_000)
         job, seeds, began = self._job(), episode_seeds("demos", self.seed), time.perf_counter()
         source, tally = job.source, Tally()
         with EpisodeWriter(self.output, job.setup) as writer, progress("Generating", self.episodes) as show:
             before = sum(each.success and each.source == source for each in writer.summaries())
             if (used := writer.highest_seed(seeds)) is not None:
                 seeds = range(used + 1, seeds.stop)
+
+            def wanted() -> int:
+                left = self.episodes - before - tally.successes
+                return left if self.policy or tally.successes else min(left, FIRST_TRIES)
+
             with self._pools(job, self.episodes - before) as (run, film):
-                for batch in attempts_in_order(run, seeds, lambda: self.episodes - before - tally.successes):
+                for batch in attempts_in_order(run, seeds, wanted):
+                    batch = [_failed_if_touched(each) for each in batch] if self.clean else batch
                     kept = [each.episode for each in batch if each.episode.success or self.keep_failures]
                     saved = before + tally.successes
-                    for episodes in film([episode for episode in kept if episode.failure != DIVERGED]):
+                    for episodes in film([episode for episode in kept if episode.failure not in (DIVERGED, TOUCHED)]):
                         writer.add(episodes)
                         show(saved := saved + sum(episode.success for episode in episodes))
                     tally.add(batch)
+                    if wanted() and tally.failures.total() >= patience * (saved + 1):
+                        raise DemoforgeError(tally.why_hopeless(job.setup))
         report = tally.report(self.output, before, time.perf_counter() - began, planned=not self.policy)
         if sources := job.sources:
             counts = {"sources": len(sources.demos), "centred": sources.centred, "left_out": sources.left_out}
@@ -121,11 +138,17 @@ class Generate(CameraOptions, Parallel):
         return read_sources(self.demos, setup)
 
 
+def _failed_if_touched(attempt: "Attempt") -> "Attempt":
+    if not attempt.touched:
+        return attempt
+    return attempt._replace(episode=replace(attempt.episode, success=False, failure=TOUCHED))
+
+
 class Tally:
     """What became of this run's attempts, in memory that does not grow with their number."""
 
     def __init__(self) -> None:
-        self.attempts = self.first_tries = self.with_contact = self.failed_in_a_row = 0
+        self.attempts = self.first_tries = self.with_contact = 0
         self.lengths, self.failures = collections.Counter[int](), collections.Counter[str]()
 
     @property
@@ -137,14 +160,17 @@ class Tally:
             self.attempts += 1
             self.first_tries += first_try and episode.success
             self.with_contact += bool(touched)
-            self.failed_in_a_row = 0 if episode.success else self.failed_in_a_row + 1
             if episode.success:
                 self.lengths[len(episode)] += 1
             else:
                 self.failures[episode.failure] += 1
-        if self.failed_in_a_row >= HOPELESS:
-            reason = self.failures.most_common(1)[0][0]
-            raise DemoforgeError(f"{HOPELESS} attempts in a row failed, mostly thus: {reason}. What was saved is kept.")
+
+    def why_hopeless(self, setup: Setup) -> str:
+        return (
+            f"{self.failures.total():,} of {self.attempts:,} attempts at {setup.task.name} with the {setup.robot.name} "
+            f"failed, mostly thus: {self.failures.most_common(1)[0][0]}. Change the task or the robot, record with "
+            "`demoforge teleop`, or raise --patience to go on trying. What was saved is kept."
+        )
 
     def report(self, output: Path, before: int, seconds: float, planned: bool) -> Report:
         values = {

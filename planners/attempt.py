@@ -1,18 +1,19 @@
 """One attempt at a task: read the facts, plan, set out on the first skill, and plan again when that ends."""
 
+import collections
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from demoforge.episodes.episode import Skill
+from demoforge.planners.diagnosis import why_no_way
 from demoforge.planners.foresight import crowded_base, in_the_way, touched, useful_grasps
 from demoforge.planners.goals import Reading, TaskPlanner
-from demoforge.planners.grasps import graspable
 from demoforge.planners.routes import FUNNEL_NECK, Clearance, Router
 from demoforge.planners.situation import UP, Goal, Situation
 from demoforge.planners.skills import SKILLS, Action, steps_of
-from demoforge.planners.steering import DISTURBED, DROPPED, GRASP, IDLE, MISSED, SLIPPED, STAY, STUCK, WOBBLES
+from demoforge.planners.steering import DISTURBED, DROPPED, GRASP, IDLE, MISSED, RELEASE, SLIPPED, STAY, STUCK, WOBBLES
 from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.poses import Pose, flat
 from demoforge.sim.scene import Scene
@@ -50,7 +51,9 @@ class Attempt:
         self.following: tuple[int, Callable[[Situation], Pose | None]] | None = None
         """The arm whose goal changes at each step, and what gives that goal."""
         self._held: tuple[int | None, ...] = ()
-        self._step, self._setbacks, self._shortest, self._trouble = 0, 0, math.inf, "it did not work"
+        self._step, self._setbacks, self._shortest = 0, 0, math.inf
+        self._troubles = collections.Counter[str]()
+        """What has gone wrong since the plan last got shorter. The commonest is the reason for giving up."""
         self._queue: list[Action] = []
         """The skills that are left of the action under way."""
         self._errands: list[int] = []
@@ -72,8 +75,12 @@ class Attempt:
         self._step, self._held, self.following = step, reading.held, None
         if reading.plan is not None and len(reading.plan) < self._shortest:
             self._shortest, self._setbacks = len(reading.plan), 0
+            self._troubles.clear()
         if outcome in SETBACKS:
-            self._setbacks, self._trouble, self._queue = self._setbacks + (outcome != SLIPPED), SETBACKS[outcome], []
+            self._setbacks, self._queue = self._setbacks + (outcome != SLIPPED), []
+            self._troubles[self._tried(SETBACKS[outcome])] += 1
+        elif RELEASE in self._moves["kind"] and self.skills[-1].action in map(str, reading.plan or ()):
+            self._troubles[self._tried("the goal's predicates did not count that as done")] += 1
         if self._unsettled(state, outcome):
             self._stay(state, SETTLING)
         elif self.failure or reading.plan == ():
@@ -81,6 +88,9 @@ class Attempt:
         elif failure := self._carry_on(state, reading, outcome in SETBACKS):
             self.failure = failure
             self._stay(state, 0.5)
+
+    def _tried(self, trouble: str) -> str:
+        return f"tried to {self.skills[-1].words if self.skills else 'wait'}, but {trouble}"
 
     def _unsettled(self, state: np.ndarray, outcome: int) -> bool:
         poses, before = state[self.scene.layout.object_pose : self.scene.layout.object_vel], self._settling
@@ -95,7 +105,7 @@ class Attempt:
         if reading.plan is None:
             return "no plan reaches the goal"
         if self._setbacks > MOST_SETBACKS or len(self.skills) > SKILLS_PER_OBJECT * len(self.scene.names):
-            return f"tried to {self.skills[-1].words}, but {self._trouble}"
+            return self._troubles.most_common(1)[0][0] if self._troubles else self._tried("it did not work")
         first = None
         for _ in range(len(self.scene.names) + 1):
             plan = self._errand(state, reading) or reading.plan
@@ -116,15 +126,9 @@ class Attempt:
         self._errands.clear()
         self._setbacks += 1
         assert first
-        return "" if self._make_room(state, first) else f"found no free way to {self._words(first)}{self._why(first)}"
-
-    def _why(self, action: Action) -> str:
-        if action.name != "pick":
-            return ""
-        body, opening = self.scene.names.index(action.bodies[0]), self.scene.controller.opening
-        half = self.scene.geometry.half_extents[body].tolist()
-        fits = graspable(self.scene.setup.task.objects[body].shapes, half, opening)
-        return "" if fits else f", which is too wide for a gripper that opens {100 * opening:g} cm"
+        why = why_no_way(self._situation(state, self._arm_for(state, first)), first)
+        self._troubles[trouble := f"found no free way to {self._words(first)}{why}"] += 1
+        return "" if self._make_room(state, first) else trouble
 
     def _errand(self, state: np.ndarray, reading: Reading) -> list[Action]:
         """The steps that move the next object out of the way, with whatever is in the hand or on that object first."""

@@ -46,17 +46,16 @@ def useful_grasps(now: Situation, body: int, grasps: Iterator[Goal], later: Sequ
                 break
     exacting = now.body(body).grips or any(SKILLS[step.name].exacting for step in steps)
     loose, verdicts = _loose(now, [body]), dict[tuple, bool]()
+    clearance, unloaded = Clearance(now, loose), Clearance(now, [body, *loose])
     for grasp in grasps:
         if grasp.via or (grasp.axis == UP and not exacting):
             yield grasp
-        elif (joints := Clearance(now, loose).posture(grasp)) is not None:
+        elif (joints := clearance.posture(grasp)) is not None:
             if grasp.pose not in verdicts:
                 held = tuple(body if arm == now.arm else each for arm, each in enumerate(now.held))
                 then = now._replace(tool=grasp.pose, target=grasp.pose, joints=joints, held=held)
                 raised = Goal((add(grasp.pose[0], (0.0, 0.0, HEADROOM)), grasp.pose[1]), opening=grasp.opening)
-                liftable = (
-                    now.body(body).kind != "movable" or Clearance(now, [body, *loose]).posture(raised) is not None
-                )
+                liftable = now.body(body).kind != "movable" or unloaded.posture(raised) is not None
                 verdicts[grasp.pose] = liftable and all(_fits(then, step, loose) for step in steps)
             if verdicts[grasp.pose]:
                 yield grasp

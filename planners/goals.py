@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demoforge.planners.grasps import graspable
-from demoforge.planners.motion import solve_ik
 from demoforge.planners.places import meeting_point
+from demoforge.planners.situation import reach
 from demoforge.planners.skills import Action
 from demoforge.planners.symbolic import SearchTimeout, ground
 from demoforge.sim.kinematics import tool_pose
@@ -73,17 +73,17 @@ class TaskPlanner:
                 held[fact.arm or 0] = self._scene.names.index(fact.bodies[0])
         return Reading(self._solve(truth.tobytes(), self._within_reach(state, held)), tuple(held), true)
 
-    def _solve_anew(self, truth: bytes, reach: tuple[str, ...] | None) -> tuple[Action, ...] | None:
+    def _solve_anew(self, truth: bytes, reached: tuple[str, ...] | None) -> tuple[Action, ...] | None:
         """Greedy search says quickly whether there is a plan. Only then is a shorter one looked for."""
         facts = [self._written(fact) for fact, holds in zip(self._facts, truth, strict=True) if holds]
-        facts += [f"(reaches {name} arm-0)" for name in self._scene.names] if reach is None else reach
+        facts += [f"(reaches {name} arm-0)" for name in self._scene.names] if reached is None else reached
         plan = self._task.solve(facts)
         if plan and len(plan) > SHORT_PLAN:
             with contextlib.suppress(SearchTimeout):
                 plan = self._task.solve(facts, optimal=True, expansions=OPTIMAL_EXPANSIONS)
         if plan is None:
             return None
-        return tuple(action._replace(arm=None) if reach is None else action for action in map(Action.read, plan))
+        return tuple(action._replace(arm=None) if reached is None else action for action in map(Action.read, plan))
 
     def _within_reach(self, state: np.ndarray, held: list[int | None]) -> tuple[str, ...] | None:
         """With several arms: what each can get above, and what is held out to another."""
@@ -97,7 +97,7 @@ class TaskPlanner:
             for arm, mount in enumerate(scene.setup.task.arms):
                 yaw = math.atan2(point[1] - mount.position[1], point[0] - mount.position[0]) - mount.yaw
                 above = add(point, (0.0, 0.0, 0.03)), multiply(from_yaw(yaw), tool_pose(chain, arm, chain.home)[1])
-                if solve_ik(chain, arm, above, chain.home) is not None:
+                if reach(scene, arm, above, chain.home) is not None:
                     facts.append(f"(reaches {name} arm-{arm})")
         return tuple(facts)
 

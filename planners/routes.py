@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from demoforge.planners.motion import Held, Obstacles, Space, SphereModel, rrt_connect, shortcut, solve_ik
-from demoforge.planners.situation import UP, Goal, Situation
+from demoforge.planners.motion import Held, Obstacles, Space, SphereModel, rrt_connect, shortcut
+from demoforge.planners.situation import UP, Goal, Situation, reach
 from demoforge.planners.steering import CARRY, FOLLOW, MOST_WAYPOINTS, RELEASE, rehearse
 from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.poses import IDENTITY, Pose, add, flat, norm, rotate, scale
@@ -62,6 +62,7 @@ class Clearance:
         self._joints = state[layout.joint_target : layout.gripper_target]
         self._mine = slice(now.arm * layout.joints, (now.arm + 1) * layout.joints)
         self._spaces: dict[tuple, Space] = {}
+        self._postures: dict[tuple, np.ndarray | None] = {}
 
     def space(self, goal: Goal, at_ends: bool = False, margin: float = 0.0) -> Space:
         """At a move's ends, the carried object is left out and the fingers have room to let go of it."""
@@ -93,11 +94,11 @@ class Clearance:
 
     def posture(self, goal: Goal) -> np.ndarray | None:
         """The arm's joints at the goal, if it can get there and fits."""
-        chain = self.now.scene.chain
-        for start in (self.now.joints, chain.home):
-            if (joints := solve_ik(chain, self.now.arm, goal.pose, start)) is not None:
-                return joints if self.space(goal, at_ends=True).valid(self.among_arms(joints[None]))[0] else None
-        return None
+        if (key := (goal.pose, goal.opening)) not in self._postures:
+            joints = self.now.joints_for(goal.pose)
+            fits = joints is not None and self.space(goal, at_ends=True).valid(self.among_arms(joints[None]))[0]
+            self._postures[key] = joints if fits else None
+        return self._postures[key]
 
     def search(self, goal: Goal, start: np.ndarray, end: np.ndarray, slack: float) -> np.ndarray | None:
         """RRT-Connect between two postures, straying at most `slack` radians beyond them. It gives (K, J) joints."""
@@ -207,8 +208,8 @@ class Router:
         """A path in joint space, from just above the start to above the goal, followed as tool waypoints."""
         now, chain, clearance = self.now, self.now.scene.chain, self.clearance
         height = HEIGHTS[0] + goal.throat
-        start = solve_ik(chain, now.arm, (add(now.target[0], scale(UP, 0.03)), now.target[1]), now.joints)
-        end = solve_ik(chain, now.arm, (add(goal.pose[0], scale(goal.axis, height)), goal.pose[1]), chain.home)
+        start = reach(now.scene, now.arm, (add(now.target[0], scale(UP, 0.03)), now.target[1]), now.joints)
+        end = reach(now.scene, now.arm, (add(goal.pose[0], scale(goal.axis, height)), goal.pose[1]), chain.home)
         if start is None or not clearance.space(goal).valid(clearance.among_arms(start[None]))[0]:
             start = now.joints
         if end is None or (path := clearance.search(goal, start, end, 0.4 + 0.3 * attempt)) is None:

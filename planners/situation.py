@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoforge.planners.motion import solve_ik
 from demoforge.sim.attachments import displacement, screw_of
 from demoforge.sim.kinematics import tool_pose
-from demoforge.sim.poses import Pose, compose, invert, rotate, scale
+from demoforge.sim.poses import Pose, compose, flat, invert, rotate, scale
 from demoforge.sim.predicates import half_height
 from demoforge.sim.scene import Scene
 from demoforge.sim.state import finger_sum
@@ -58,6 +59,11 @@ class Situation(NamedTuple):
         moved = compose(self.poses[body], displacement(screw_of(self.body(body)), position - self.joint(body)))
         return compose(moved, invert(self.poses[body]))
 
+    def joints_for(self, pose: Pose) -> np.ndarray | None:
+        """The joints that take the tool to a pose: from where the arm is, or else from its home posture."""
+        joints = reach(self.scene, self.arm, pose, self.joints)
+        return reach(self.scene, self.arm, pose, self.scene.chain.home) if joints is None else joints
+
     @property
     def gap(self) -> float:
         """Between the fingers."""
@@ -94,6 +100,18 @@ class Goal(NamedTuple):
     """The only way there, if there is just one."""
     follow: Callable[[Situation], Pose | None] | None = None
     """Gives the pose anew at each step, or None once the move has done its work."""
+
+
+def reach(scene: Scene, arm: int, pose: Pose, start: np.ndarray) -> np.ndarray | None:
+    """`solve_ik`, with its latest answers kept: the search for a free way asks of each pose many times."""
+    joints = _reach(scene, arm, flat(pose).tobytes(), start.tobytes())
+    return None if joints is None else joints.copy()
+
+
+@functools.lru_cache(maxsize=4096)
+def _reach(scene: Scene, arm: int, pose: bytes, start: bytes) -> np.ndarray | None:
+    numbers = np.frombuffer(pose).tolist()
+    return solve_ik(scene.chain, arm, (numbers[:3], numbers[3:]), np.frombuffer(start))
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,5 +1,6 @@
 """A point cloud or a scanned mesh as an obstacle: the cells of a grid that it touches, merged into boxes."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,11 @@ def scan_shapes(
             "If it is in millimetres, give it a scale of 0.001; otherwise crop it."
         )
     cells = _surface(points / voxel, faces, name) if len(faces) else np.unique(np.round(points / voxel), axis=0)
+    if (spacing := _spacing(cells)) >= 2:
+        logging.getLogger("demoforge").warning(
+            f"{name} has points about {spacing * voxel:.3f} m apart, and a path may lead between them. "
+            "To close those gaps, use a voxel of at least that size."
+        )
     if without is not None and len(without):
         from scipy.spatial import KDTree
 
@@ -113,6 +119,14 @@ def _surface(points: np.ndarray, faces: np.ndarray, name: object) -> np.ndarray:
     mesh = open3d.geometry.TriangleMesh(open3d.utility.Vector3dVector(points), open3d.utility.Vector3iVector(faces))
     grid = open3d.geometry.VoxelGrid.create_from_triangle_mesh_within_bounds(mesh, 1, first - 0.5, points.max(0) + 2)
     return np.reshape([cell.grid_index for cell in grid.get_voxels()], (-1, 3)) + first
+
+
+def _spacing(cells: np.ndarray) -> float:
+    """The median distance from a cell to its nearest neighbour, in cells."""
+    from scipy.spatial import KDTree
+
+    sample = cells[:: len(cells) // 1000 + 1]
+    return float(np.median(KDTree(cells).query(sample, k=[2])[0])) if len(cells) > 1 else 0.0
 
 
 def _merged(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

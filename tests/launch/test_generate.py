@@ -109,3 +109,28 @@ def test_another_file_is_never_overwritten(cli_error, tmp_path):
         before = path.read_bytes()
         assert str(path) in cli_error("generate", "stack", "-n", 1, "-o", path)
         assert path.read_bytes() == before
+
+
+def test_a_task_that_the_robot_cannot_do_is_soon_refused_with_the_cause(cli_error, tmp_path):
+    message = cli_error("generate", "door", "--robot", "so101", "-o", tmp_path / "demos.hdf5", "--patience", 5)
+    assert "5 of 5 attempts" in message and "door's handle" in message and "5 joints" in message
+
+
+def test_a_goal_that_the_deed_does_not_meet_is_refused_as_that(cli_error, tmp_path):
+    (task := tmp_path / "task.toml").write_text(
+        'goal = ["on cube tray"]\n'
+        "objects.cube = {box = 0.04, x = 0.5, y = -0.1}\n"
+        "objects.tray = {bin = [0.2, 0.2, 0.02], x = 0.5, y = 0.15}\n"
+    )
+    message = cli_error("generate", task, "-n", 1, "-o", tmp_path / "demos.hdf5", "--patience", 1)
+    assert "put cube on tray, but the goal's predicates did not count that as done" in message
+
+
+def test_clean_leaves_out_the_attempts_with_a_stray_contact(cli, tmp_path, monkeypatch):
+    stray = {("arm0", "table")}
+    monkeypatch.setattr(
+        "demoforge.planners.audit.unintended_contacts", lambda each, *_: stray if each.seed == 1 else ()
+    )
+    report = cli("generate", "reach", "-n", 3, "-o", tmp_path / "demos.hdf5", "--clean", "--keep-failures")
+    assert (report["attempts"], report["unintended_contacts"]) == (4, 1)
+    assert [each.seed for each in held(tmp_path / "demos.hdf5")] == [0, 2, 3]

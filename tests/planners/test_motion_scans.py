@@ -32,6 +32,12 @@ def test_boxes_fill_exactly_the_cells_that_hold_points():
     assert sum(np.prod(shape.size) for shape in shapes) == pytest.approx(cells * 1e-6)
 
 
+def test_a_scan_with_gaps_between_its_cells_says_so(caplog):
+    wall = np.mgrid[:1, :10, :10].reshape(3, -1).T * 0.05
+    assert len(scan_shapes(wall, voxel=0.05)) == 1 and not caplog.text
+    assert len(scan_shapes(wall)) == 100 and "0.050 m apart" in caplog.text
+
+
 @pytest.mark.parametrize("kind", ["ply", "stl", "obj", "glb"])
 def test_a_mesh_is_covered_between_its_corners(tmp_path, kind):
     mesh = trimesh.creation.box((200, 100, 50))
