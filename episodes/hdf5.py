@@ -204,33 +204,39 @@ class Group:
         return Group(h5g.open(self.id, name.encode()), f"{self.name}/{name}", self.source)
 
     def dataset(self, name: str) -> h5py.Dataset:
+        return h5py.Dataset(self._open(name)[0])
+
+    def _open(self, name: str) -> tuple[h5d.DatasetID, np.dtype, tuple[int, ...]]:
         """A dataset whose values are in this file, and no more of them than the file can hold."""
         self.address(name)
         dataset = h5d.open(self.id, name.encode())
-        properties = dataset.get_create_plist()
-        if properties.get_layout() == h5d.VIRTUAL or properties.get_external_count():
+        properties, dtype, shape = dataset.get_create_plist(), dataset.dtype, dataset.shape
+        layout = properties.get_layout()
+        if layout == h5d.VIRTUAL or properties.get_external_count():
             raise Damaged(f"{self.name}/{name} keeps its values in another file, which is never followed")
         filters = [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
         if not set(filters) <= set(FILTERS):
             raise Damaged(f"{self.name}/{name} has an unknown compression")
-        chunk = properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else ()
-        claimed = max(math.prod(dataset.shape), math.prod(chunk)) * dataset.dtype.itemsize
+        chunk = properties.get_chunk() if layout == h5d.CHUNKED else ()
+        claimed = max(math.prod(shape), math.prod(chunk)) * dtype.itemsize
         stored = min(dataset.get_storage_size(), self.source.size)
         if claimed > max(SMALL, stored * (BEST_COMPRESSION if filters else 1)):
             raise Damaged(f"{self.name}/{name} claims {claimed:,} bytes but holds {stored:,}")
         if claimed > LARGEST:
             raise Damaged(f"{self.name}/{name} claims {claimed:,} bytes, and one array may have {LARGEST:,}")
-        return h5py.Dataset(dataset)
+        return dataset, dtype, shape
 
     def texts(self, name: str) -> list[str]:
         dataset = self.dataset(name)
         return list(dataset.asstr()[...]) if dataset.size else []
 
     def array(self, name: str) -> np.ndarray:
-        dataset = self.dataset(name)
-        if dataset.dtype.hasobject:
+        dataset, dtype, shape = self._open(name)
+        if dtype.hasobject:
             raise Damaged(f"{self.name}/{name} does not hold plain numbers")
-        return dataset[...]
+        values = np.zeros(shape, dtype)
+        dataset.read(h5s.ALL, h5s.ALL, values, h5t.py_create(dtype))
+        return values
 
     def shaped(self, name: str, dtype: np.dtype, shape: tuple[int, ...]) -> h5py.Dataset:
         dataset = self.dataset(name)

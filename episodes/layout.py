@@ -67,7 +67,7 @@ def write_episode(data: Group, name: str, episode: Episode, columns: Columns, ve
     group, plain = hdf5.write_group(data.id, name), columns.record.names or ()
     dones = np.zeros(len(episode), np.uint8)
     dones[-1] = 1
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "dones": dones,
         "rewards": np.asarray(episode.rewards, np.float32),
         "actors": np.asarray(episode.actors, np.uint8),
@@ -152,7 +152,7 @@ def read_episode(
         states = np.concatenate([rows, group.exactly("last_state", np.dtype(column.dtype), column.shape)[None]])
     extras = {}
     if with_extras and "extras" in group:
-        further = group.group("extras")
+        further = group.group("extras").listed()
         extras = {key: further.array(key) for key in further.names()}
         if ragged := [key for key, values in extras.items() if values.shape[:1] != (steps,)]:
             raise Damaged(f"{further.name}/{ragged[0]} does not have {steps} rows")

@@ -1,6 +1,6 @@
 """Deleting episodes so that the file gets their room back. HDF5 never reuses it, so that takes a new file."""
 
-import contextlib
+import functools
 import io
 import os
 from collections.abc import Callable, Collection, Iterable
@@ -27,15 +27,23 @@ def delete_episodes(
 ) -> None:
     """Remove episodes, by name, from a file that has no writer. None of their values stays in it.
 
-    Where shrinking does not pay, or cannot be done, as on a full disk, `EpisodeWriter.delete_episodes` wipes them.
+    The file shrinks where that pays, and otherwise they are wiped in place. Each way stands in for the other: a full
+    disk has no room for a copy, and HDF5 cannot unlink an episode whose checksums fail.
     """
     path, names = Path(path), list(names)
     with EpisodeFile(path) as file:
         rows = file.rows.copy()
     rows["deleted"][index.places_of(rows, names, path)] = True
-    if path.stat().st_size <= SMALL_FILE or np.average(rows["deleted"], weights=rows["steps"]) >= UNUSED_SHARE:
-        with contextlib.suppress(DemoforgeError):
-            return _shrink(path, names, show)
+    pays = path.stat().st_size <= SMALL_FILE or np.average(rows["deleted"], weights=rows["steps"]) >= UNUSED_SHARE
+    ways = functools.partial(_shrink, path, names, show), functools.partial(_wipe, path, names)
+    first, second = ways if pays else ways[::-1]
+    try:
+        first()
+    except DemoforgeError:
+        second()
+
+
+def _wipe(path: Path, names: Collection[str]) -> None:
     with EpisodeWriter(path) as writer:
         writer.delete_episodes(names)
 

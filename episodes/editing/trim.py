@@ -1,18 +1,21 @@
 """Cutting off an episode's idle start and end. Every state can be restored, so what is left still replays exactly."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from demoforge.episodes.episode import Episode, Skill
-from demoforge.sim.scene import Scene
 from demoforge.sim.task import HOLD_STEPS
+
+if TYPE_CHECKING:
+    from demoforge.sim.scene import Scene
 
 METRES_PER_RADIAN = 0.2
 """A turn counts as much as it moves a point this far from its axis."""
 
 
-def trim(scene: Scene, episode: Episode, tolerance: float) -> Episode:
+def trim(scene: "Scene", episode: Episode, tolerance: float) -> Episode:
     """Without the start in which the arm was told to stay, and the end in which nothing moved by `tolerance` metres.
 
     A success keeps the steps for which its goal must hold. An episode that is idle throughout is left as it is.

@@ -64,12 +64,14 @@ class Export:
             Writer(draft, file.header, round(rate), words).write(episodes)
 
     def _filmed(self, episodes: Iterator[Episode], size: tuple[int, int]) -> Generator[Episode, None, None]:
+        """With plain shadows and no smoothing, which takes less than half of the time in software."""
         from demoforge.sim.render import Renderer
+        from demoforge.sim.render.meshes import COARSE
         from demoforge.sim.scene import get_scene
 
-        with Renderer(get_scene(self.file.setup)) as renderer:
+        with Renderer(get_scene(self.file.setup), shadows=1, detail=COARSE) as renderer:
             for episode in episodes:
-                images = np.stack([renderer.image(state, size) for state in np.asarray(episode.states)])
+                images = np.stack([renderer.image(state, size, smooth=False) for state in np.asarray(episode.states)])
                 yield dataclasses.replace(episode, obs=episode.obs | {"overview_image": images})
 
     def _read(self, transitions: bool, keys: list[str] | None = None) -> Iterator[tuple[str, Episode]]:

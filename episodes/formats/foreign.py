@@ -62,7 +62,7 @@ def arrays(parent: Group, name: str, read: Callable[[Group, str], np.ndarray] = 
             raise Damaged(f"{parent.name}/{name} nests over {DEEPEST} deep, or has over {MOST_ARRAYS:,} members")
         group.address(member)
         if h5g.get_objinfo(group.id, member.encode()).type == h5g.GROUP:
-            inner = group.group(member)
+            inner = group.group(member).listed()
             waiting += [(inner, each, (*path, each)) for each in sorted(inner.names(), key=_naturally, reverse=True)]
         elif (values := read(group, member)).size:
             found["/".join(path)] = values

@@ -99,6 +99,7 @@ def check(path):
 def soak(folder, rounds):
     context, chance, tally = multiprocessing.get_context("fork"), random.Random(0), Counter()
     current_versions()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     for number in range(rounds):
         path = Path(folder) / "demos.hdf5"
         if number % 8 == 0:
@@ -107,7 +108,7 @@ def soak(folder, rounds):
         how = chance.choice(["mid-write", "mid-write", "kill", "kill", "interrupt"])
         receiver, sender = context.Pipe(duplex=False)
         fatal_write = chance.randint(1, 30 if held else 8) if how == "mid-write" else 0
-        writer = context.Process(target=churn, args=(path, number, fatal_write, sender))
+        writer = context.Process(target=churn, args=(path, number, fatal_write, sender), daemon=True)
         writer.start()
         sender.close()
         if how != "mid-write":

@@ -91,3 +91,16 @@ def test_wiping_spares_what_is_shared_or_lies_elsewhere(tmp_path):
     with EpisodeFile(path) as file:
         assert contents(file[0]) == contents(episode(0))
     assert other.read_bytes() == b"theirs"
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_an_episode_that_fails_its_checksum_can_be_deleted(tmp_path, monkeypatch, share):
+    monkeypatch.setattr(shrinking, "SMALL_FILE", 0)
+    monkeypatch.setattr(shrinking, "UNUSED_SHARE", share)
+    content = bytearray((path := write(tmp_path / "demos.hdf5", range(3))).read_bytes())
+    content[content.index(episode(1).actions.tobytes())] ^= 1
+    path.write_bytes(content)
+    delete_episodes(path, ["demo_1"])
+    assert traces(path, episode(1)) == 0
+    with EpisodeFile(path) as file:
+        assert [contents(each) for each in file] == [contents(episode(0)), contents(episode(2))]

@@ -87,8 +87,9 @@ def test_a_file_is_synced_before_it_gets_its_name_and_the_name_after(tmp_path, m
     assert (True, True) in seen
 
 
-def test_ctrl_c_waits_for_the_change_under_way():
-    finished = False
+def test_ctrl_c_waits_for_the_change_under_way(request):
+    finished, previous = False, signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     with pytest.raises(KeyboardInterrupt), locking.uninterrupted():
         signal.raise_signal(signal.SIGINT)
         finished = True
