@@ -18,6 +18,8 @@ class Actor(ABC):
 
     name: str
     """One of `ACTORS`."""
+    source = ""
+    """What its episodes are filed under, if that is not its name."""
 
     def start(self, slots: np.ndarray, seeds: Sequence[int]) -> None:  # noqa: B027
         """Forget the past in these slots: an episode begins there, or this actor takes one over in any state."""

@@ -50,7 +50,7 @@ def rollout(
         for slot in slots[step.success | (recorder.lengths[slots] >= max_steps)].tolist():
             ended.setdefault(slot, OUT_OF_TIME)
         for slot, reason in ended.items():
-            episode = recorder.finish(slot, running.pop(slot), actor.name, actor.skills(slot), reason)
+            episode = recorder.finish(slot, running.pop(slot), actor.source or actor.name, actor.skills(slot), reason)
             if env.contact_pairs:
                 episode.extras["contacts"] = recorder.contacts(slot)
             yield episode
