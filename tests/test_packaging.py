@@ -1,9 +1,13 @@
+import ast
+import importlib.metadata
+import os
+import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
-from demoforge.launch.cli import COMMANDS
+from demoforge.launch.cli import COMMANDS, expanded
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,11 +21,49 @@ def test_the_package_list_equals_the_tree():
     assert all((top / "py.typed").exists() for top in tops)
 
 
+def test_every_library_that_the_source_imports_is_declared():
+    def plain(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    extras = [names for extra, names in settings["project"]["optional-dependencies"].items() if extra != "dev"]
+    declared = {plain(name) for names in (settings["project"]["dependencies"], *extras) for name in names}
+    declared |= {"llvmlite", "huggingface-hub"}  # Numba and Transformers choose their versions.
+    sources = [
+        path for top in settings["tool"]["setuptools"]["package-dir"].values() for path in (ROOT / top).rglob("*.py")
+    ]
+    nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_bytes()))]
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    libraries = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"demoforge"}
+    providers = importlib.metadata.packages_distributions()
+    assert [name for name in libraries if declared.isdisjoint(map(plain, providers.get(name, [name])))] == []
+
+
 def modules_after(code):
     script = f"import sys\nfrom demoforge.launch.cli import main\n{code}\nprint(*sys.modules)"
     return set(
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     )
+
+
+def test_the_overview_imports_no_library():
+    assert not modules_after("main(['--help'])") & {"numpy", "tyro"}
+
+
+def test_wildcards_are_expanded_for_windows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("part-2.hdf5", "part-1.hdf5", "other.hdf5"):
+        Path(name).touch()
+    assert expanded("part-*.hdf5") == ["part-1.hdf5", "part-2.hdf5"]
+    assert expanded("(on ?a b)") == ["(on ?a b)"] and Path(*expanded("~/new")) == Path.home() / "new"
+
+
+def test_a_report_survives_a_pipe_with_a_windows_code_page(spawn, tmp_path):
+    (tmp_path / "実験.toml").touch()
+    process = spawn("devices", "--bindings", tmp_path / "実験.toml", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    printed, errors = process.communicate()
+    assert process.returncode == 0 and r"\u5b9f\u9a13.toml" in printed, errors
 
 
 def test_help_imports_nothing_heavy():
