@@ -37,21 +37,21 @@ class Quickstart:
             f"1/3 Planning {self.episodes} demos of {self.task}. The first run also compiles, for about half a minute."
         )
         _say(Generate(self.task, demos, self.episodes, seed=self.seed).run().text)
-        if self.overwrite or not policy.exists() or curve.with_name("resume.safetensors").exists():
+        train = self.overwrite or not policy.exists() or curve.with_name("resume.safetensors").exists()
+        if train:
             _say("2/3 Cloning them.")
-            _say(
-                Train(files=(demos,), output=policy, seed=self.seed, overwrite=self.overwrite).run().text.split("\n")[0]
-            )
+            trained = Train(files=(demos,), output=policy, seed=self.seed, overwrite=self.overwrite).run()
+            _say(trained.text.split("\n")[0])
         else:
             _say(f"2/3 Keeping {policy}. Add --overwrite to train again.")
         _say("3/3 Scoring and filming the policy.")
-        film = self.overwrite or not video.exists()
+        film = train or not video.exists()  # An older video would show another policy.
         try:
             Renderer(get_scene(make_setup(self.task))).close()
         except DemoforgeError as error:
             film = False
             _say(f"No video. {error}")
-        scored = Eval(policy, video=video if film else None, seed=self.seed, overwrite=self.overwrite).run()
+        scored = Eval(policy, video=video if film else None, seed=self.seed, overwrite=True).run()
         files = {"demos": demos, "policy": policy, "curve": curve, "video": video}
         found = {name: str(path) if path.exists() else None for name, path in files.items()}
         lines = ["", scored.text.split("\n")[0], *(f"  {name:<8}{path}" for name, path in found.items() if path)]
