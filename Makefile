@@ -36,7 +36,7 @@ tests/vr/node_modules: tests/vr/package.json
 	if command -v npm >/dev/null; then npm install --prefix tests/vr --no-package-lock --ignore-scripts --no-audit --no-fund && touch $@; fi
 
 .venv/dependencies: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "demoforge needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "demoforge needs Python 3.11 to 3.14. Name one, as in: make demo PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --upgrade 'pip>=24'
 	$(INSTALL) setuptools -e .
