@@ -13,6 +13,7 @@ from demoforge.policies.off_policy import OffPolicy, Sac
 from demoforge.policies.offline import Cloning, FlowCloning, Offline
 from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
 from demoforge.policies.starts import StartsName
+from demoforge.policies.vision.cloning import CameraCloning, Seeing
 from demoforge.sim.errors import DemoforgeError, unknown
 
 
@@ -36,6 +37,10 @@ TRAIN = {
     "bc": Recipe(Cloning, Offline()),
     "flow": Recipe(FlowCloning, Offline(updates=10_000, hidden=(256, 256, 256), rate=2e-3)),
     "iql": Recipe(ImplicitQLearning, Iql()),
+    "pixels": Recipe(CameraCloning, Seeing()),
+    "points": Recipe(CameraCloning, Seeing(eyes="points")),
+    "contrastive": Recipe(CameraCloning, Seeing(eyes="contrastive")),
+    "pretrained": Recipe(CameraCloning, Seeing(eyes="pretrained")),
 }
 FINETUNE = {
     "guided": Recipe(GuidedTd3, Guided(), "demos", clone_first=True),
