@@ -15,7 +15,7 @@ from demoforge.sim.control import move_tool
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.kinematics import tool_pose
 from demoforge.sim.mujoco_model import build_model
-from demoforge.sim.poses import IDENTITY, TOOL_DOWN, flat, from_rpy, scale, subtract, turn_between
+from demoforge.sim.poses import IDENTITY, TOOL_DOWN, flat, from_rpy, invert, scale, subtract, transform, turn_between
 from demoforge.sim.robots import PANDA
 from demoforge.sim.scene import TABLE, Scene, get_scene
 from demoforge.sim.setup import make_setup
@@ -106,6 +106,24 @@ def test_a_held_body_moves_with_the_tool(model):
     in_the_wrist = model.space(obstacles, poses, 0.04, held=Held(1, ((0.0, 0.0, -0.2), TOOL_DOWN)))
     assert in_the_wrist.fault(HOME) == ("in_collision", "panda_link6 touches held body 1")
     assert space.valid(heights[-1])  # A later space has not changed this one.
+
+
+def test_a_cylinder_is_round(model):
+    drum, joints = Obstacles([Shape("cylinder", (0.6, 0.6, 0.2))], [0]), above(model, 0.5, 0.0, 0.08)
+    for aside, free in ((0.28, True), (0.2, False)):
+        assert model.space(drum, np.array([[0.5 + aside, aside, 0, 0, 0, 0, 1]]), 0.0).valid(joints)[0] == free
+
+
+def test_two_moving_bodies_touch_within_a_millimetre():
+    model = SphereModel(PANDA, (Mount((0.0, 0.4, 0.0)), Mount((0.0, -0.4, 0.0))))
+    balls, joints = Obstacles([Shape("sphere", (0.04, 0.04, 0.04))] * 2, [0, 1]), np.tile(HOME, 2)
+    for gap in (-0.0005, 0.0005):
+        points = (0.5, 0.0, 0.3), (0.5, 0.04 + gap, 0.3)
+        grips = [transform(invert(tool_pose(model.chain, arm, HOME)), points[arm]) for arm in range(2)]
+        held = [Held(arm, (grips[arm], IDENTITY[1]), arm) for arm in range(2)]
+        space = model.space(balls, np.array([ORIGIN, ORIGIN]), 0.04, held=held)
+        assert space.on_meshes().valid(joints)[0] == (gap > 0)
+        assert gap > 0 or not space.valid(joints)[0]
 
 
 def test_an_edge_on_the_meshes_misses_no_obstacle_however_thin(model):

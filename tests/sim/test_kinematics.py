@@ -1,9 +1,14 @@
 import mujoco
 import numpy as np
+from msgspec.structs import replace
+from scipy.spatial.transform import Rotation
 
 from demoforge.sim import Env, make_setup
+from demoforge.sim.arm import robot_links
 from demoforge.sim.kinematics import jacobian, step_toward, tool_pose
 from demoforge.sim.poses import read_pose, subtract, to_matrix, transform, turn_between
+from demoforge.sim.robots import PANDA
+from demoforge.sim.task import Mount, Task, box, hand_empty, spot
 
 
 def test_link_and_tool_poses_agree_with_mujoco():
@@ -19,6 +24,26 @@ def test_link_and_tool_poses_agree_with_mujoco():
             assert np.allclose(to_matrix(found[name][3:]).ravel(), data.body(name).xmat)
         tool = transform(read_pose(found["arm0/panda_hand"], 0), (0, 0, 0.1034))
         assert np.allclose(env.observe()["eef_pos"][0], tool, atol=1e-6)
+
+
+def test_a_turned_base_wall_and_inertia_are_turned_the_same_way_in_mujoco():
+    turn, links = Rotation.from_rotvec((0.3, -0.5, 0.8)), list(robot_links(PANDA))
+    forearm = next(link for link in links if link.name == "panda_link4")
+    inertia = replace(forearm.inertia, frame=((0, 0, 0), tuple(turn.as_quat())), tensor=(0.02, 0.03, 0.04, 0, 0, 0))
+    links[links.index(forearm)] = replace(forearm, inertia=inertia)
+    wall = box("wall", (0.3, 0.02, 0.1), replace(spot(0.8, 0.0), yaw=(0.4, 0.4)), kind="fixed")
+    task = Task((wall,), (hand_empty(),), arms=(Mount((0.0, 0.1, 0.0), 0.7),))
+    env = Env(make_setup(task, replace(PANDA, links=tuple(links))))
+    scene, model = env.scene, env.engine.model
+    data = mujoco.MjData(model)
+    data.qpos = env.states[0, :9]
+    mujoco.mj_kinematics(model, data)
+    found = dict(zip((part.name for part in scene.parts), scene.part_poses(env.states[0]), strict=True))
+    for name in ("wall", "arm0/panda_hand"):
+        assert np.allclose(to_matrix(found[name][3:]).ravel(), data.body(name).xmat)
+    body = model.body("arm0/panda_link4")
+    axes = Rotation.from_quat(body.iquat, scalar_first=True).as_matrix()
+    assert np.allclose(axes * body.inertia @ axes.T, turn.as_matrix() * (0.02, 0.03, 0.04) @ turn.as_matrix().T)
 
 
 def test_the_jacobian_matches_finite_differences():

@@ -1,0 +1,44 @@
+"""What the planner accepts as a free way, for one move past a thin wall."""
+
+import numpy as np
+import pytest
+
+from demoforge.planners.attempt import Attempt
+from demoforge.planners.goals import get_task_planner
+from demoforge.planners.motion import solve_ik
+from demoforge.planners.routes import ARC_MARGIN, Router
+from demoforge.planners.situation import Goal
+from demoforge.planners.steering import CARRY, MOVE
+from demoforge.sim import Task, get_scene, make_setup
+from demoforge.sim.poses import TOOL_DOWN
+from demoforge.sim.task import box, lifted, spot
+
+HEIGHT = 0.15
+"""Of the tool, all the way."""
+ROD = 0.12
+
+
+def goes_straight(wall, holds_rod, margin=0.0):
+    """Whether the level move over a wall of that height is free. The rod hangs from the fingers by its top."""
+    rod = box("rod", (0.02, 0.02, ROD), spot(0.3, -0.5))
+    objects = rod, box("wall", (0.1, 0.002, wall), spot(0.5, 0.0), kind="fixed")
+    scene = get_scene(make_setup(Task(objects, (lifted(rod),))))
+    state, layout = scene.start_state(0), scene.layout
+    joints = solve_ik(scene.chain, 0, ((0.5, -0.3, HEIGHT), TOOL_DOWN), scene.chain.home)
+    state[layout.joint_pos :][:7] = state[layout.joint_target :][:7] = joints
+    attempt = Attempt(scene, get_task_planner(scene), np.zeros(1, MOVE), seed=0)
+    attempt._held = (0 if holds_rod else None,)
+    if holds_rod:
+        state[layout.object_pose :][:3] = 0.5, -0.3, HEIGHT - ROD / 2
+    now = attempt._situation(state, 0)
+    router = Router(now, attempt._blank_move(now, CARRY))
+    return router._check(Goal(((0.5, 0.3, HEIGHT), TOOL_DOWN), opening=0.0), (), 0.0, margin) == "free"
+
+
+@pytest.mark.parametrize(
+    ("holds_rod", "margin", "low", "high"),
+    [(False, 0.0, 0.135, 0.145), (True, 0.0, 0.02, 0.04), (False, 3 * ARC_MARGIN, 0.12, 0.135)],
+    ids=["fingers", "carried object", "margin"],
+)
+def test_a_brief_touch_blocks_a_way(holds_rod, margin, low, high):
+    assert goes_straight(low, holds_rod, margin) and not goes_straight(high, holds_rod, margin)
