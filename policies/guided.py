@@ -2,7 +2,7 @@
 
 Half of each batch is steps that led to success: the demos at first, and soon mostly the policy's own. The policy clones
 that half while it climbs the critics. These predict the logit of the value, so that a state far from the reward, whose
-value is tiny, still gives a gradient. And since physics is deterministic, no step is worth less than what followed it.
+value is tiny, still gives a gradient. And no step is worth much less than what followed it, which spreads values fast.
 """
 
 import math
@@ -16,12 +16,15 @@ from demoforge.policies.gaussian import squash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.off_policy import OffPolicy, OffPolicyLearner
 from demoforge.policies.practice import Practice, Trial
-from demoforge.policies.transitions import Batch, Ring, columns
+from demoforge.policies.transitions import Batch, Horizon, Ring, columns
 
 
 @dataclass(frozen=True)
 class Guided(OffPolicy):
     steps_per_update: int = 24
+    horizon: Horizon = Horizon(discount=0.98, lookahead=4)  # noqa: RUF009
+    trust: float = 0.5
+    """The share of what followed a step that it is worth at least. With all of it, lucky haste is taken for skill."""
     layer_norm: bool = True
     rate: float = 1e-3
     spread: float = 0.4
@@ -70,7 +73,7 @@ class GuidedTd3(OffPolicyLearner):
         mean = self.policy(batch.later_inputs)[0]
         steps = squash(mean.add_(torch.randn_like(mean), alpha=self.settings.target_noise))
         later = self.critics.targets(batch.later_inputs, steps).amin(0).sigmoid()
-        return torch.maximum(torch.addcmul(batch.reward, batch.discount, later), batch.outcome)
+        return torch.maximum(torch.addcmul(batch.reward, batch.discount, later), self.settings.trust * batch.outcome)
 
     def update(self, batch: Batch) -> Metrics:
         settings = self.settings
