@@ -2,8 +2,8 @@
 
 import contextlib
 import hashlib
-import os
 import uuid
+import zipfile
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,21 +11,17 @@ import platformdirs
 
 
 def cached(folder: str, key: str, compute: Callable[[], Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """What `compute` gave for this key before. Processes may race: a file appears whole or not at all."""
+    """What `compute` gave for this key before. Processes may race: a file appears whole, and has checksums."""
     name = hashlib.sha256(key.encode()).hexdigest()[:32]
-    path = platformdirs.user_cache_path("demoforge") / folder / f"{name}.arrays"
-    with contextlib.suppress(OSError, ValueError, EOFError), path.open("rb") as file:
-        return [np.load(file) for _ in range(np.load(file))]
+    path = platformdirs.user_cache_path("demoforge") / folder / f"{name}.npz"
+    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as kept:
+        return list(kept.values())
     arrays = list(compute())
-    draft = path.with_name(f"{name}.{uuid.uuid4().hex}")
+    draft = path.with_name(f"{name}.{uuid.uuid4().hex}.npz")
     with contextlib.suppress(OSError):  # A full or read-only disk costs time, and nothing else.
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as output:
-                for array in (np.array(len(arrays)), *arrays):
-                    np.save(output, array)
-                output.flush()
-                os.fsync(output.fileno())
+            np.savez(draft, *arrays)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -115,7 +115,7 @@ class Renderer:
         target.clear(*room.BACKGROUND, 1.0, viewport=None if (width, height) == target.size else target.viewport)
         gl.enable_only(gl.DEPTH_TEST | gl.CULL_FACE)
         self._shadow_map.use(0)
-        matrix = _columns(camera.matrix(width / height))
+        matrix = by_columns(camera.matrix(width / height))
         for kind in ("BODY", "TABLE", "FLOOR"):
             self._program(kind, self.shadows)["camera"].write(matrix)
         self._program("BODY", self.shadows)["eye"].value = camera.pose[0]
@@ -143,7 +143,7 @@ class Renderer:
 
     def _make_program(self, kind: str, shadows: int) -> Any:
         program = self._own(self.gl.program(*sources(kind, shadows)))
-        sun = _columns(sun_matrix())
+        sun = by_columns(sun_matrix())
         for name, value in {"camera": sun, "sun": sun, "to_sun": TO_SUN.astype(np.float32)}.items():
             if name in program:
                 program[name].write(value)
@@ -160,7 +160,8 @@ class Renderer:
         return self._own(self.gl.vertex_array(program, [(vertices, layout, *used)], faces))
 
 
-def _columns(matrix: np.ndarray) -> bytes:
+def by_columns(matrix: np.ndarray) -> bytes:
+    """As OpenGL takes a matrix."""
     return matrix.T.astype(np.float32).tobytes()
 
 

@@ -11,7 +11,7 @@ from demoforge.sim.render import room
 from demoforge.sim.render.camera import Camera
 from demoforge.sim.render.canvas import Canvas
 from demoforge.sim.render.meshes import COARSE, shapes_mesh
-from demoforge.sim.render.renderer import SHADOW_PIXELS, UNMOVED, Renderer, _columns, sun_matrix
+from demoforge.sim.render.renderer import SHADOW_PIXELS, UNMOVED, Renderer, by_columns, sun_matrix
 from demoforge.sim.scene import Scene
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Sensor(Renderer):
         self._placements[-len(shifts) :, 12:15] = np.clip(self._colors[-len(shifts) :] + shifts, 0, 1)
         self._table[12:15] = table
         self._sun = (sun_matrix(to_sun), SHADOW_PIXELS, SHADOW_PIXELS)
-        sun = _columns(self._sun[0])
+        sun = by_columns(self._sun[0])
         self._program("DEPTH", self.shadows)["camera"].write(sun)
         self._program("BODY", self.shadows)["to_sun"].value = tuple(to_sun)
         for kind in ("BODY", "TABLE") if self.shadows else ():
@@ -65,7 +65,7 @@ class Sensor(Renderer):
         self.gl.enable_only(self.gl.DEPTH_TEST | self.gl.CULL_FACE)
         program, (width, height) = self._program("GEOMETRY", self.shadows), self.size
         self._lens = (camera.matrix(width / height), width, height)
-        program["camera"].write(_columns(self._lens[0]))
+        program["camera"].write(by_columns(self._lens[0]))
         things = [(self.scene.parts[i].visual, self._placements[i], EXACT, labels[i]) for i in reversed(self._drawn)]
         around = {room.table_top: TABLE_LABEL, room.table_frame: TABLE_LABEL, room.floor: NOTHING}
         for *thing, label in things + [(mesh, UNMOVED, 0, label) for mesh, label in around.items()]:
