@@ -1,8 +1,9 @@
-"""The main job on `stack`, on one core, beside robosuite 1.5.2's Stack. It needs Linux or macOS.
+"""The README's figures for `stack`, on one core, beside robosuite 1.5.2's Stack. It needs Linux or macOS.
 
-    python benchmarks/speed.py --robosuite PYTHON [steps] [demos] [quickstart]
+    python benchmarks/speed.py --robosuite PYTHON [--quick] [steps] [demos] [finetune] [quickstart]
 
-PYTHON belongs to an environment with `robosuite==1.5.2 mujoco==3.3.7`; `make benchmark` builds one.
+PYTHON belongs to an environment with `robosuite==1.5.2 mujoco==3.3.7`; `make benchmark` builds one. The whole run
+takes about ten minutes. `--quick` shrinks all but `quickstart`, to show that they work: its figures mean nothing.
 """
 
 import os
@@ -76,14 +77,14 @@ def step_rate(size, count, **options):
     return steps / spent, physics / spent
 
 
-def steps(peer, folder):
-    for title, arguments, options in (
-        ("64 environments", (64, 400), {}),
-        ("64 environments, 2 ms timestep", (64, 150), {"timestep": 0.002}),
-        ("one environment", (0, 10_000), {}),
+def steps(peer, folder, share):
+    for title, size, count, options in (
+        ("64 environments", 64, 400, {}),
+        ("64 environments, 2 ms timestep", 64, 150, {"timestep": 0.002}),
+        ("one environment", 0, 10_000, {}),
     ):
-        rate, share = step_rate(*arguments, **options)
-        print(f"{title}: {rate:,.0f} steps/s, {rate / peer:.0f}x robosuite, {share:.0%} of bare physics")
+        rate, physics = step_rate(size, round(share * count), **options)
+        print(f"{title}: {rate:,.0f} steps/s, {rate / peer:.0f}x robosuite, {physics:.0%} of bare physics")
 
 
 def grasp_depths(states, timestep):
@@ -102,18 +103,20 @@ def grasp_depths(states, timestep):
     return depths, env.scene.judge(states, env.scene.encode([Fact("holding", ("cube_a",))]))[0][:, 0]
 
 
-def demos(peer, folder):
-    _, _, small_memory = command("generate", "stack", "-n", 500, "-o", folder / "500.hdf5", "--workers", 1, "--seed", 1)
+def demos(peer, folder, share):
+    few, many, file = round(share * 500), round(share * 3000), folder / "few.hdf5"
+    _, _, small_memory = command("generate", "stack", "-n", few, "-o", file, "--workers", 1, "--seed", 1)
     made, seconds, memory = command(
-        "generate", "stack", "-n", 3000, "-o", folder / "3000.hdf5", "--workers", 1, "--seed", 2
+        "generate", "stack", "-n", many, "-o", folder / "many.hdf5", "--workers", 1, "--seed", 2
     )
     rate = made["episodes"] / seconds
     print(f"generate: {60 * rate:,.0f} demos a CPU-minute, {rate / peer:.2f} for each robosuite step; {made}")
-    print(f"memory: {small_memory:.0f} MB for 500 demos, {memory:.0f} MB for 3,000")
-    print("cloning 500:", command("train", folder / "500.hdf5", "-o", folder / "policy.safetensors", "--seed", 1)[0])
-    print("replay in a new process:", command("replay", folder / "500.hdf5", "--check")[0])
-    with EpisodeFile(folder / "500.hdf5") as file:
-        episodes = [file[index] for index in range(200)]
+    print(f"memory: {small_memory:.0f} MB for {few} demos, {memory:.0f} MB for {many:,}")
+    budget = ("--steps", 1) if share < 1 else ()
+    print(f"cloning {few}:", command("train", file, "-o", folder / "policy.safetensors", "--seed", 1, *budget)[0])
+    print("replay in a new process:", command("replay", file, "--check")[0])
+    with EpisodeFile(file) as opened:
+        episodes = [opened[index] for index in range(round(share * 200))]
     for timestep in (0.01, 0.002):
         replayed = list(replay(make_setup("stack", timestep=timestep), episodes))
         depths, held = grasp_depths(np.concatenate([each.states for each in replayed]), timestep)
@@ -122,7 +125,12 @@ def demos(peer, folder):
             print(f"  {when}: median, 99th percentile and most {np.percentile(chosen, [50, 99, 100]).round(2)} mm")
 
 
-def quickstart(peer, folder):
+def finetune(peer, folder, share):
+    budget = ("--seeds", "0", "--minutes", "0.02") if share < 1 else ()
+    subprocess.run([sys.executable, Path(__file__).with_name("finetuning.py"), "stack", *budget], check=True)
+
+
+def quickstart(peer, folder, share):
     caches, began = {"NUMBA_CACHE_DIR": str(folder / "numba"), "XDG_CACHE_HOME": str(folder / "cache")}, time.time()
     report, seconds, memory = command("quickstart", "-o", folder / "quickstart", **caches)
     times = f"{time.time() - began:.0f} s, {seconds:.0f} CPU-s"
@@ -130,14 +138,16 @@ def quickstart(peer, folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, demos, quickstart)}
+    parts = {part.__name__: part for part in (steps, demos, finetune, quickstart)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--robosuite", required=True, metavar="PYTHON")
+    parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     printed = subprocess.run([options.robosuite, "-c", ROBOSUITE], capture_output=True, text=True, check=True).stdout
     peer = float(printed.split()[-1])
     print(f"robosuite: {peer:.0f} steps/s")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts:
-            parts[name](peer, Path(folder))
+            parts[name](peer, Path(folder), 0.02 if options.quick else 1.0)
