@@ -1,4 +1,4 @@
-"""The desktop app's start-up time, frame rate, work in a frame, and memory, through the real `teleop` command.
+"""The desktop app's start-up time, frame rate, work in a frame, and memory, through the real commands.
 
     python benchmarks/app.py [--robosuite PYTHON]
 
@@ -108,6 +108,55 @@ def frames(quality, seconds, *options):
     }
 
 
+def improving(seconds):
+    """`improve` in real time, corrected by the scripted operator. Frames are told apart by what the trainer does."""
+    import numpy as np
+    from scripted_operator import FRAME, correct
+    from virtual_gamepad import VirtualGamepad
+
+    from demoforge.devices import load_bindings
+    from demoforge.launch.cli import main
+    from demoforge.teleop import app, window
+
+    gamepad, rows, run = VirtualGamepad(), [], argparse.Namespace(hands=None, moves=0, helper=None)
+
+    def began(_):
+        run.wall, run.cpu = time.perf_counter(), time.thread_time()
+
+    def updated(recording):
+        now, session = time.perf_counter(), recording.session
+        state = "training" if session.remarks[1].endswith("...") else "idle"
+        swapped, run.helper = run.helper not in (None, session.helper), session.helper
+        rows.append(("swapping" if swapped else state, run.wall, now - run.wall, time.thread_time() - run.cpu))
+        if run.hands is None:
+            settings, camera = load_bindings().settings, recording.stage.orbit.camera
+            run.hands = correct(session, gamepad, camera, settings, np.random.default_rng(0), 0.5)
+        if now - rows[0][1] > run.moves * FRAME:
+            run.moves, _ = run.moves + 1, next(run.hands)
+        recording.stage.window.closed = now - rows[0][1] > float(seconds)
+
+    after(window.Window, "wait", began)
+    after(app.Recording, "update", updated)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
+        for command in (
+            "generate stack -n 5 -o demos.hdf5",
+            "train demos.hdf5 -o start.safetensors --steps 1000",
+            "improve start.safetensors --demos demos.hdf5 -o new.safetensors --device gamepad --quality medium",
+        ):
+            assert main(command.split()) == 0
+    states, (wall, work, cpu) = np.array([row[0] for row in rows[1:-1]]), np.array([row[1:] for row in rows[1:]]).T
+    lengths, figures = 1e3 * np.diff(wall), {}
+    for state in dict.fromkeys(states.tolist()):
+        chosen = np.flatnonzero(states == state)
+        figures[state] = {
+            "frames": len(chosen),
+            **{f"frame p{share} ms": np.percentile(lengths[chosen], share) for share in (50, 99, 100)},
+            "work p99 ms": 1e3 * np.percentile(work[chosen], 99),
+            "p99 CPU ms": 1e3 * np.percentile(cpu[chosen], 99),
+        }
+    return figures
+
+
 def memory(episodes):
     """Resident megabytes as the autopilot records, hurried: ten frames of 0.25 s pass for each one that is drawn."""
     from demoforge.teleop import app, window
@@ -169,11 +218,17 @@ def report_start_up(robosuite):
 def report_frames():
     runs = {"medium": ("medium", 16), "medium, autopilot": ("medium", 10, "--autopilot")}
     runs |= {quality: (quality, 3) for quality in ("high", "low", "lowest")}
-    for index, (name, arguments) in enumerate(runs.items()):
-        figures = in_new_process(frames, *arguments)
-        if not index:
-            print(f"{'quality':<18}" + "".join(f"{title:>14}" for title in figures))
-        print(f"{name:<18}" + "".join(f"{value:>14.3g}" for value in figures.values()), flush=True)
+    print_table("quality", {name: in_new_process(frames, *arguments) for name, arguments in runs.items()})
+
+
+def report_improving():
+    print_table("improve", in_new_process(improving, 40))
+
+
+def print_table(heading, rows):
+    print(f"{heading:<18}" + "".join(f"{title:>15}" for title in next(iter(rows.values()))))
+    for name, figures in rows.items():
+        print(f"{name:<18}" + "".join(f"{value:>15.4g}" for value in figures.values()), flush=True)
 
 
 def report_memory():
@@ -188,10 +243,11 @@ if __name__ == "__main__":
         sys.exit()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--robosuite", metavar="PYTHON")
-    parser.add_argument("--only", choices=["start-up", "frames", "memory"])
+    parser.add_argument("--only", choices=["start-up", "frames", "improve", "memory"])
     given = parser.parse_args()
     print(f"load average before: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
     reports = {"start-up": lambda: report_start_up(given.robosuite), "frames": report_frames, "memory": report_memory}
+    reports["improve"] = report_improving
     with display():
         for title, report in reports.items():
             if given.only in (None, title):

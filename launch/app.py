@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import tyro
 
 from demoforge.launch.command import check_range
-from demoforge.launch.tracked import TRACKED, WebOptions
+from demoforge.launch.tracked import TRACKED, AnyDevice, WebOptions
 
 if TYPE_CHECKING:
     from demoforge.devices import Bindings
@@ -26,7 +26,7 @@ class App(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class AppOptions(WebOptions):
-    device: Literal["keyboard", "gamepad", "vr", "web"] = "keyboard"
+    device: AnyDevice = "keyboard"
     """What steers the arm. The keyboard comes with the mouse, vr is SteamVR, and web is a page for a standalone
     headset or a phone."""
     scale: float = 1.0

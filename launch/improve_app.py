@@ -43,7 +43,7 @@ class Trainer:
             job, self._job, known = self._job, None, len(self.rounds)
             try:
                 self.rounds, actor = job.result()
-            except (DemoforgeError, OSError) as error:
+            except (DemoforgeError, OSError, MemoryError, RuntimeError) as error:  # The last is torch's, out of memory.
                 self._error = error
             if 0 < known < len(self.rounds):
                 news = _news(self.rounds[-1])

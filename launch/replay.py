@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
 from demoforge.launch.command import FOR_SCRIPT, Report, check_range, claim, progress
+from demoforge.launch.data import some
+from demoforge.launch.tracked import DeskDevice
 from demoforge.sim.errors import DemoforgeError
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class Replay:
     """Check or film only the first N episodes."""
     overwrite: bool = False
     """Replace the video if it exists."""
-    device: Literal["keyboard", "gamepad"] = "keyboard"
+    device: DeskDevice = "keyboard"
     """What steers the arm when you take an episode over in the viewer."""
     bindings: Annotated[Path | None, tyro.conf.arg(metavar="TOML")] = None
     """Your own keys and buttons for that."""
@@ -94,9 +96,9 @@ class Replay:
                 show(index + 1)
         lines = [f"Replayed by their actions: {successes:,} succeed, and the largest drift is {max_drift:.3g}."]
         if lost:
-            lines.append(f"No longer a success: {_some(lost)}.")
+            lines.append(f"No longer a success: {some(lost)}.")
         if faulty:
-            lines.append(f"These should replay exactly here, and do not: {_some(faulty)}. Was the file edited?")
+            lines.append(f"These should replay exactly here, and do not: {some(faulty)}. Was the file edited?")
         elif not same_physics:
             lines.append(f"Drift is expected: the recording's timestep is {file.setup.timestep:g} s.")
         elif elsewhere:
@@ -125,7 +127,3 @@ class Replay:
         from demoforge.teleop import review
 
         review(self.file, self.device, load_bindings(self.bindings))
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

@@ -18,7 +18,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Annotated, Any, Generic, TypeVar, cast
 
 import tyro
@@ -101,6 +101,7 @@ class LocalPool(Generic[Item, Result]):
     """This process is one of the workers: it takes an item itself whenever it has no result to hand back."""
 
     def __init__(self, work: Callable[[Item], Result], count: int) -> None:
+        count = min(count, 61) if sys.platform == "win32" else count  # It waits on at most 63 handles there.
         self._work, self._pickled = work, pickle.dumps(work) if count > 1 else b""
         self._helpers = [_Helper(self._pickled) for _ in range(count - 1)]
 
@@ -181,7 +182,7 @@ def workers_keep_dying() -> DemoforgeError:
     )
 
 
-def _sender(pipe: Connection) -> "queue.SimpleQueue[bytes | None]":
+def _sender(pipe: Any) -> "queue.SimpleQueue[bytes | None]":
     """A queue whose messages a thread sends, so that neither end waits for the other to read. None ends it."""
     outbox = queue.SimpleQueue[bytes | None]()
 
@@ -194,7 +195,7 @@ def _sender(pipe: Connection) -> "queue.SimpleQueue[bytes | None]":
     return outbox
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Any) -> None:
     """A worker's life. It leaves Ctrl-C to its parent, and does not outlive it, even if that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 

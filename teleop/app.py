@@ -20,15 +20,12 @@ class Recording:
         self.stage, self.session, self.device, self.saver = stage, session, device, saver
         self.command = Command()
         self._controls = hud.Controls(device, session.helper is not None, len(session.steerings) > 1)
-        self._truth: list[bool] = []
 
     def run(self) -> None:
         """Until the session is over, or the user leaves."""
         for frame in self.stage.window.frames():
             self.update(frame)
-            if self.session.phase == "over" or self.session.may_leave(
-                self.command, bool(self.saver and self.saver.error)
-            ):
+            if self.session.ends(self.command, bool(self.saver and self.saver.error)):
                 return
             self.draw()
             self.stage.window.governor.count(frame.seconds)
@@ -44,16 +41,14 @@ class Recording:
         session.advance(self.command, frame.seconds)
         if session.bumped:
             self.device.rumble()
-        state, stage.arm = session.state, session.arm
-        stage.pose(state, session.previous, session.blend)
-        stage.guide(session.targets())
-        self._truth = board.ticks(session.scene, state)
+        stage.arm = session.arm
+        stage.follow(session)
         if self.saver:
             self.saver.poll()
 
     def draw(self) -> None:
         self.stage.draw(insets_at=widgets.MARGIN + hud.COUNT_HEIGHT + 10)
-        below = hud.goal(self.session.scene, self._truth)
+        below = hud.goal(self.session.scene, self.stage.truth)
         hud.remarks(board.remarks(self.session, self.device.label), below + 10)
         self._controls.draw(self.command.held)
         hud.status(self.session, self.device, self.command.held, self.saver is not None)

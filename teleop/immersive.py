@@ -9,7 +9,7 @@ from demoforge.devices.command import Command
 from demoforge.devices.pilot import Pilot, TrackedDevice
 from demoforge.devices.web import NOBODY
 from demoforge.sim.scene import Scene
-from demoforge.teleop.board import Label, Line, board, ticks
+from demoforge.teleop.board import Label, Line, board
 from demoforge.teleop.saver import Saver
 from demoforge.teleop.tableau import Tableau
 
@@ -54,7 +54,6 @@ def record_tracked(outlet: Outlet, begin: Callable[[], "Session"], saver: Saver)
     """Run the session that `begin` makes until it is over, or the user leaves."""
     if not (session := outlet.prepare(begin)):
         return
-    judged, truth = b"", list[bool]()
     for command, seconds in outlet.frames():
         if command.trouble == NOBODY and session.take.helper is not None:  # The autopilot needs no operator.
             command = command._replace(trouble="")
@@ -62,11 +61,7 @@ def record_tracked(outlet: Outlet, begin: Callable[[], "Session"], saver: Saver)
         if session.bumped:
             outlet.device.buzz(session.bumped)
         saver.poll()
-        if session.phase == "over" or session.may_leave(command, bool(saver.error)):
+        if session.ends(command, bool(saver.error)):
             return
-        state = session.state
-        outlet.tableau.pose(state, session.previous, session.blend)
-        outlet.tableau.guide(session.targets())
-        if judged != (judged := state.tobytes()):
-            truth = ticks(session.scene, state)
-        outlet.show(functools.partial(board, session, saver, truth))
+        outlet.tableau.follow(session)
+        outlet.show(functools.partial(board, session, saver, outlet.tableau.truth))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pygame
 from imgui_bundle import imgui
 
-from demoforge.devices import Bindings, Gamepad
+from demoforge.devices import DEVICES, Bindings, Gamepad
 from demoforge.sim.robots import ROBOTS
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import make_setup
@@ -32,7 +32,8 @@ class Choice:
 
     @property
     def path(self) -> str:
-        return self.file.strip() or f"{self.task}.hdf5"
+        """Without the quotes that Windows puts around a path that is copied."""
+        return self.file.strip().strip('"') or f"{self.task}.hdf5"
 
 
 def pick(window: Window, choice: Choice, bindings: Bindings, problem: str = "") -> bool:
@@ -76,7 +77,8 @@ def _form(
     _heading("Robot")
     choice.robot = _options(choice.robot, {name: name for name in ROBOTS})
     _heading("Device")
-    devices = {"keyboard": "keyboard and mouse", "gamepad": "gamepad" if has_gamepad else "gamepad (none yet)"}
+    devices = {name: name for name in DEVICES}
+    devices |= {"keyboard": "keyboard and mouse", "gamepad": "gamepad" if has_gamepad else "gamepad (none yet)"}
     choice.device = _options(choice.device, devices | {"vr": "SteamVR", "web": "Quest or phone"})
     _heading("Hand the arm over to")
     choice.assist = _options(choice.assist, helpers)

@@ -4,23 +4,17 @@ import numpy as np
 from imgui_bundle import imgui, implot
 
 from demoforge.episodes.episode import Episode
+from demoforge.episodes.origin import action_names
 from demoforge.sim.setup import Setup
 from demoforge.teleop import widgets as w
 
 FLAGS = implot.Flags_.no_title | implot.Flags_.no_menus | implot.Flags_.no_box_select | implot.Flags_.no_mouse_text
 
 
-def action_names(setup: Setup) -> list[str]:
-    joints = [f"q{joint + 1}" for joint in range(len(setup.robot.home))]
-    names = {"delta": ["x", "y", "z", "rx", "ry", "rz"], "pose": ["x", "y", "z", "qx", "qy", "qz", "qw"]}
-    arms = len(setup.task.arms)
-    one_arm = [*names.get(setup.action_mode, joints), "grip"]
-    return [f"{name}{f' {arm}' if arms > 1 else ''}" for arm in range(arms) for name in one_arm]
-
-
 def plot_episode(episode: Episode, setup: Setup, step: int) -> float | None:
     """Fill what is left of a panel. Returns the step that the user points at with the button down, if any."""
-    actions = {} if episode.actions is None else dict(zip(action_names(setup), episode.actions.T, strict=False))
+    names = [name.removeprefix("arm").replace("_", " ") for name in action_names(setup)]
+    actions = {} if episode.actions is None else dict(zip(names, episode.actions.T, strict=False))
     imgui.push_font(None, 13)
     room = imgui.get_content_region_avail()
     first = _plot("actions", actions, len(episode), step, imgui.ImVec2(0.72 * room.x, room.y))

@@ -87,21 +87,17 @@ class Session:
         """How far, from 0 to 1, real time has come from `previous` to `state`."""
         return min(self._clock / self._period, 1.0)
 
-    @property
-    def can_undo(self) -> bool:
-        return self._discarded is not None
-
     def targets(self) -> list[Pose]:
         """Where each tool has been told to go."""
         return [steering.commanded(self.env.states[0]) for steering in self.steerings]
 
-    def may_leave(self, command: Command, unsaved: bool) -> bool:
-        """Whether the user asks to leave. If that would lose episodes, it takes a second press."""
+    def ends(self, command: Command, unsaved: bool) -> bool:
+        """Whether it is over, or the user asks to leave. If that would lose episodes, it takes a second press."""
         if "leave" in command.pressed and unsaved and not self._warned:
             self._warned = True
             self._say("Leaving now loses what is not saved. Press again to leave")
             return False
-        return "leave" in command.pressed
+        return "leave" in command.pressed or self.phase == "over"
 
     def advance(self, command: Command, seconds: float) -> None:
         seconds = min(seconds, LONGEST_FRAME)

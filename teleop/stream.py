@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -22,6 +21,7 @@ from demoforge.teleop import panel
 from demoforge.teleop.board import Label
 from demoforge.teleop.guides import ROD, TILE
 from demoforge.teleop.immersive import Outlet, Words
+from demoforge.teleop.pacing import Paced
 
 PERIOD = 1 / 60
 MOST_BYTES_A_SECOND = 80_000
@@ -32,13 +32,14 @@ BALL = (Shape("sphere", (1.0, 1.0, 1.0)),)
 WEBGL = "#version 300 es\nprecision highp float;\nprecision highp sampler2DShadow;\n"
 
 
-class Stream(Outlet):
+class Stream(Outlet, Paced):
     device: Web
+    period = PERIOD
 
     def __init__(self, scene: Scene, device: Web, rumble: float, invite: Callable[[], None]) -> None:
         """`invite` tells the user where the page is, once all is ready."""
         super().__init__(scene)
-        self.device, self._invite, self._last, self._next_stamp = device, invite, 0.0, 0.0
+        self.device, self._invite, self._next_stamp = device, invite, 0.0
         self._drawn = [index for index, part in enumerate(scene.parts) if part.visual]
         shapes = dict.fromkeys([BALL, ROD, TILE, *(scene.parts[index].visual for index in self._drawn)])
         self._numbers = {shape: number for number, shape in enumerate(shapes)}
@@ -50,18 +51,11 @@ class Stream(Outlet):
         before = signal.signal(signal.SIGINT, lambda *_: stop.set())
         try:
             self._invite()
-            self._last = time.perf_counter()
             while not stop.is_set():
                 seconds = self.wait()
                 yield self.device.poll(None, seconds), seconds
         finally:
             signal.signal(signal.SIGINT, before)
-
-    def wait(self) -> float:
-        """Sleep until the next frame is due, and return the seconds since the last."""
-        time.sleep(max(self._last + PERIOD - time.perf_counter(), 0.0))
-        before, self._last = self._last, time.perf_counter()
-        return self._last - before
 
     def show(self, words: Words) -> None:
         """17 doubles (stamp, room, stand, each hand's contacts), then in `UNIT`s 8 for each part and 16 a prop."""

@@ -1,13 +1,16 @@
 """Where everything stands in one frame, guides included. Nothing here draws."""
 
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from demoforge.sim.poses import Pose
 from demoforge.sim.render.renderer import Prop
 from demoforge.sim.scene import Scene
+from demoforge.teleop.board import ticks
 from demoforge.teleop.guides import Guides
+
+if TYPE_CHECKING:
+    from demoforge.teleop.session import Session
 
 
 class Tableau:
@@ -16,6 +19,9 @@ class Tableau:
         self.guides = [Guides(scene, arm) for arm in range(len(scene.setup.task.arms))]
         self.props: list[Prop] = []
         self.ghosts: list[Prop] = []
+        self.truth: list[bool] = []
+        """Which facts of the goal are done, in the session that it follows."""
+        self._judged = b""
         self._known: dict[bytes, np.ndarray] = {}
         self.pose(scene.start_state(0))
 
@@ -32,8 +38,12 @@ class Tableau:
         self.poses[:, 3:] /= np.linalg.norm(self.poses[:, 3:], axis=1, keepdims=True)
         self.props, self.ghosts, self.sizes = [], [], self.scene.factors.sizes(state)
 
-    def guide(self, targets: Sequence[Pose]) -> None:
-        """Add each arm's drop line, and the ghost at its target, to the scene as last posed."""
-        for guides, target in zip(self.guides, targets, strict=True):
+    def follow(self, session: "Session") -> None:
+        """Pose the scene as the session has it, with each arm's drop line and the ghost at its target."""
+        state = session.state
+        self.pose(state, session.previous, session.blend)
+        if self._judged != state.tobytes():
+            self._judged, self.truth = state.tobytes(), ticks(self.scene, state)
+        for guides, target in zip(self.guides, session.targets(), strict=True):
             self.props += guides.drop_line(self.poses, self.sizes)
             self.ghosts += guides.ghost(self.poses, target)

@@ -106,9 +106,7 @@ def check_input(window: Window, bindings: Bindings, devices: list[str]) -> list[
             detail = f"{walk.waiting[0][0].capitalize()}, {done + 1} of {done + len(walk.waiting)}. "
             detail += f"If nothing happens, this moves on in {PATIENCE - walk.seconds:.0f} s. Close the window to stop."
             _draw(window, inputs, walk.prompt, detail, walk)
-    while walk.waiting:
-        walk.finish("skipped")
-    return walk.results
+    return walk.end()
 
 
 def _draw(window: Window, inputs: Inputs, title: str, detail: str, walk: Walk | None = None) -> None:

@@ -56,10 +56,7 @@ def check_tracked(outlet: Outlet) -> list[dict[str, Any]]:
             if not walk.waiting:
                 break
         outlet.show(functools.partial(_ask, walk, command.trouble))
-    walk = walk or Walk([(device.name, "connection")])
-    while walk.waiting:
-        walk.finish("skipped")
-    return walk.results
+    return (walk or Walk([(device.name, "connection")])).end()
 
 
 def _controls(reading: Reading, label: Label) -> list[str]:

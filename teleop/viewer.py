@@ -30,9 +30,9 @@ REPEATING = (pygame.K_LEFT, pygame.K_RIGHT, pygame.K_UP, pygame.K_DOWN)
 ARROWS = (imgui.Key.left_arrow, imgui.Key.right_arrow, imgui.Key.up_arrow, imgui.Key.down_arrow)
 
 
-def review(path: Path, device: str, bindings: Bindings, size: tuple[int, int] = (1280, 720)) -> None:
+def review(path: Path, device: str, bindings: Bindings) -> None:
     """Show a file until the user leaves. `device` steers the arm in an episode that is taken over."""
-    with Playback(path) as playback, Window(size) as window, Stage(window, get_scene(playback.setup)) as stage:
+    with Playback(path) as playback, Window() as window, Stage(window, get_scene(playback.setup)) as stage:
         window.set_title(path.name)
         viewer = Viewer(stage, playback, device, bindings)
         if window.meanwhile(viewer.truth, stage.draw) is None:

@@ -30,6 +30,12 @@ class Walk:
         elif self.seconds > PATIENCE:
             self.finish("stuck" if self.peak > PRESS else "missing")
 
+    def end(self) -> list[dict[str, Any]]:
+        """The results, with whatever is still waiting as `skipped`."""
+        while self.waiting:
+            self.finish("skipped")
+        return self.results
+
     def finish(self, result: str) -> None:
         device, control = self.waiting.pop(0)
         noted = {"result": result, "peak": round(self.peak, 3), "also_seen": sorted(self.others)}

@@ -25,7 +25,7 @@ WHITE, GREY, DARK = named(board.WHITE), named(board.GREY), rgb(0x14171D)
 GREEN, RED, AMBER, BLUE = map(named, (board.GREEN, board.RED, board.AMBER, board.BLUE))
 CARD, KEY = rgb(0x14171D, 0.84), rgb(0x363C49)
 TICK, CROSS, DOT = "\uf00c", "\uf00d", "\uf111"
-PLAY, PAUSE, BACKWARD, ROBOT, WARNING = "\uf04b", "\uf04c", "\uf04a", "\uf544", "\uf071"
+PLAY, PAUSE, BACKWARD, ROBOT = "\uf04b", "\uf04c", "\uf04a", "\uf544"
 THUMB_UP, THUMB_DOWN, BIN, HAND = "\uf164", "\uf165", "\uf1f8", "\uf256"
 """Font Awesome's symbols."""
 MARGIN = 14.0
@@ -76,10 +76,10 @@ def ring(x: float, y: float, radius: float, color: int) -> None:
     imgui.get_background_draw_list().add_circle(pixels(x, y), radius * unit(), color, thickness=1.5)
 
 
-def picture(texture: int, x: float, y: float, width: float, height: float, rounding: float = 0.0) -> None:
+def picture(texture: int, x: float, y: float, width: float, height: float) -> None:
     """Show an OpenGL texture, whose bottom row comes first."""
     corners = pixels(x, y), pixels(x + width, y + height), imgui.ImVec2(0, 1), imgui.ImVec2(1, 0)
-    imgui.get_background_draw_list().add_image_rounded(imgui.ImTextureRef(texture), *corners, rgb(0xFFFFFF), rounding)
+    imgui.get_background_draw_list().add_image(imgui.ImTextureRef(texture), *corners)
 
 
 def keycap(x: float, y: float, label: str, lit: bool, size: float = 14) -> float:

@@ -15,10 +15,13 @@ from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.render.context import ADVICE, window_context
 from demoforge.sim.render.room import BACKGROUND
 from demoforge.teleop import gui, widgets
+from demoforge.teleop.pacing import Paced
 from demoforge.teleop.quality import Governor
 
 T = TypeVar("T")
 SMALLEST = (640, 360)
+SOFTWARE = ("llvmpipe", "softpipe", "Software", "Basic Render")
+"""In the names of renderers that use no graphics card: Mesa's, Apple's and Microsoft's."""
 COMPILING = "The first run compiles the simulator and the planner, which can take half a minute."
 
 
@@ -28,7 +31,7 @@ class Frame(NamedTuple):
     """Since the last frame."""
 
 
-class Window:
+class Window(Paced):
     def __init__(self, size: tuple[int, int] = (1280, 720), quality: str = "auto", paced: bool = True) -> None:
         """Unless `paced`, frames never wait for this display, as when a headset sets the pace."""
         if not (SMALLEST[0] <= size[0] <= 8192 and SMALLEST[1] <= size[1] <= 8192):
@@ -36,15 +39,14 @@ class Window:
         try:
             _open(size, paced)
             self.gl = window_context()
-            software = any(word in self.gl.info["GL_RENDERER"] for word in ("llvmpipe", "softpipe", "Software"))
+            software = any(word in self.gl.info["GL_RENDERER"] for word in SOFTWARE)
             self.governor = Governor(quality, software)
         except BaseException:
             pygame.display.quit()
             raise
         self.closed = False
         """Whether the user has asked for it to close."""
-        self._period = paced / max(pygame.display.get_current_refresh_rate() or 60, 30)
-        self._last = time.perf_counter()
+        self.period = 0.98 * paced / max(pygame.display.get_current_refresh_rate() or 60, 30)
         gui.start()
 
     def __enter__(self) -> Self:
@@ -79,12 +81,6 @@ class Window:
                 imgui.end_frame()
                 raise
             self.show()
-
-    def wait(self) -> float:
-        """Sleep until the display can show another frame, and return the seconds since the last."""
-        time.sleep(max(self._last + 0.98 * self._period - time.perf_counter(), 0.0))
-        before, self._last = self._last, time.perf_counter()
-        return self._last - before
 
     def clear(self) -> None:
         self.gl.screen.clear(*BACKGROUND, 1.0)
@@ -134,6 +130,8 @@ class Window:
 
 def has_display() -> bool:
     """With no display, SDL falls back on drivers that show nothing. Those count only where they were asked for."""
+    # Or Windows would blur the picture on a scaled display, and stretch the window past the edges of a laptop's.
+    os.environ.setdefault("SDL_WINDOWS_DPI_AWARENESS", "permonitorv2")
     try:
         pygame.display.init()
     except pygame.error:
@@ -145,7 +143,7 @@ def _open(size: tuple[int, int], paced: bool) -> None:
     if not has_display():
         raise DemoforgeError(
             "There is no display to open a window on. Run this on a desktop, or through `ssh -X`. "
-            "`generate`, `replay --check` and `replay --video` need no window."
+            "`generate`, `improve --headless`, `replay --check` and `replay --video` need no window."
         )
     for attribute, value in (
         (pygame.GL_CONTEXT_MAJOR_VERSION, 3),

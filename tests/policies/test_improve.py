@@ -16,6 +16,7 @@ from demoforge.policies.corrections import by_corrector, lessons
 from demoforge.policies.dagger import corrected
 from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.recipes import TRAIN
 from demoforge.policies.relearning import Relearning
 from demoforge.policies.residual import ResidualPolicy
 from demoforge.sim import DemoforgeError, Env, make_setup
@@ -136,6 +137,19 @@ def test_training_goes_on_from_the_policys_own_weights(rounds, make):
     assert after.time_limit == 3 and after.options() == before.options()
     changes = [(a - b).abs().max() for a, b in zip(before.parameters(), after.parameters(), strict=True)]
     assert 0 < max(changes) < 0.01
+
+
+def test_a_camera_policy_stays_one(cli, cli_error, opengl, tmp_path, monkeypatch):
+    monkeypatch.setattr(relearning, "VALIDATION_EPISODES", 1)
+    monkeypatch.setattr("demoforge.launch.improve.FINAL_EPISODES", 1)
+    demos, start, output = (tmp_path / name for name in ("demos.hdf5", "start.safetensors", "new.safetensors"))
+    cli("generate", "reach", "-n", 1, "-o", demos, "--cameras", "front", "--image-size", 32)
+    policy = TRAIN["pixels"].learner(Demos([demos]), torch.device("cpu"), TRAIN["pixels"].settings).policy
+    policy.time_limit = 8
+    save_policy(policy, start)
+    words = ("improve", start, "--demos", demos, "-o", output, "--headless", "--steps", 1, "--updates", 2)
+    assert "Leave out --method" in cli_error(*words, "--method", "flow")
+    assert cli(*words)["kept_round"] == 1 and load_policy(output).options() == load_policy(start).options()
 
 
 def test_an_episode_labelled_bad_teaches_nothing(rounds):

@@ -205,6 +205,7 @@ def correct(puppet):
     yield
     puppet.hold("d")
     yield from puppet.wait(5)
+    puppet.shot("correcting_again")
     os.kill(os.getpid(), signal.SIGINT)
     yield
 
