@@ -115,7 +115,7 @@ class Attempt:
                 return self._wait(state, action)
             if self._begin(state, action, plan[1:]):
                 return ""
-            first, self._queue = first or action, []
+            first, self._queue = first or (action, plan[1:]), []
             blocker = self._blocker(state, action, plan[1:])
             if blocker is None and action.name == "pick" and not self._errands:
                 # No grasp here will do for what follows, but one may do for setting it down somewhere better.
@@ -126,9 +126,10 @@ class Attempt:
         self._errands.clear()
         self._setbacks += 1
         assert first
-        why = why_no_way(self._situation(state, self._arm_for(state, first)), first)
-        self._troubles[trouble := f"found no free way to {self._words(first)}{why}"] += 1
-        return "" if self._make_room(state, first) else trouble
+        action, later = first
+        why = why_no_way(self._situation(state, self._arm_for(state, action)), action, later, self._words)
+        self._troubles[trouble := f"found no free way to {self._words(action)}{why}"] += 1
+        return "" if self._make_room(state, action) else trouble
 
     def _errand(self, state: np.ndarray, reading: Reading) -> list[Action]:
         """The steps that move the next object out of the way, with whatever is in the hand or on that object first."""
