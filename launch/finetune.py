@@ -3,12 +3,12 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
+from demoforge.launch import learning
 from demoforge.launch.command import Report, check_range
-from demoforge.launch.learning import Learning
 from demoforge.launch.physics import RandomWords
 from demoforge.sim.setup import Engine, Setup, make_setup
 
@@ -20,7 +20,7 @@ HARDEST_PUSH = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finetune(Learning):
+class Finetune(learning.Learning):
     """Improve a policy by practice, for at most 5 minutes by default. After a kill, the same command resumes."""
 
     policy: Annotated[Path | None, tyro.conf.Positional, tyro.conf.arg(metavar="POLICY")] = None
@@ -81,9 +81,28 @@ class Finetune(Learning):
         return self.learn(method, [*self.demos, *filter(None, [self.policy, saved])], start)
 
     def findings(self, run: "Run", folder: Path) -> Report:
+        from demoforge.policies import PolicyActor
+        from demoforge.policies.audit import check_detector, score_pushed
         from demoforge.policies.rewards import REWARDS, LearnedReward, save_reward
 
-        if not isinstance(reward := run.reward, LearnedReward) or not reward.reusable or self.reward not in REWARDS:
-            return Report({}, "")
-        save_reward(reward, path := folder / "reward.safetensors")
-        return Report({"reward_file": str(path)}, f"Reward: {path}. Give it as --reward to use it again.")
+        assert run.practice
+        policy, reward, pushes, count = run.policy, run.practice.reward, run.practice.pushes, learning.FINAL_EPISODES
+        values: dict[str, Any] = {"reward": reward.name}
+        lines = []
+        if isinstance(reward, LearnedReward) and reward.reusable and self.reward in REWARDS:
+            save_reward(reward, path := folder / "reward.safetensors")
+            values["reward_file"] = str(path)
+            lines.append(f"Reward: {path}. Give it as --reward to use it again.")
+        if reward.measure == "detected":
+            found = check_detector(policy, reward, count, self.seed)
+            values |= found._asdict()
+            lines.append(
+                f"The {reward.name} called {found.claimed} of {count} episodes successes, {found.false_positives} of "
+                f"them while the goal was not met, and missed {found.missed}."
+            )
+        if pushes:
+            actor, start = PolicyActor(policy, count), run.practice.starts.validation_state
+            rate = score_pushed(policy.setup, actor, start, policy.time_limit, pushes, count, self.seed).rate
+            values |= {"pushes": pushes, "pushed_success_rate": rate}
+            lines.append(f"Success under unseen pushes of {pushes:g} m/s, from starts like validation's: {rate:.1%}.")
+        return Report(values, "\n".join(lines))

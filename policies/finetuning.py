@@ -47,16 +47,19 @@ def finetune(
     """
     began, kind = budget.clock(), find_reward(reward)
     recipe = find_recipe(FINETUNE, method or kind.method)
-    if (starts := starts or ((kind.starts or recipe.starts) if demos else "task")) not in STARTS:
+    if starts and starts not in STARTS:
         raise unknown("starts", starts, STARTS)
     torch.manual_seed(seed)
     trained = _starting_policy(recipe, policy, demos, setup, choose_device(device))
     scene = get_scene(trained.setup)
     paid = make_reward(reward, scene, demos)
+    if not starts:
+        restorable = demos and next(demos.watched(0, failures=True, states=True, keys=())).states is not None
+        starts = (kind.starts or recipe.starts) if restorable else "task"
     where = STARTS[starts](scene, min(paid.horizon or trained.time_limit, trained.time_limit), demos)
     practice = Practice(trained, demos, where, paid, seed, paid.pushes_in(scene) if pushes is None else pushes)
     run = supervise(recipe.learner(practice, recipe.settings), budget, 20, seed, output, resume, watch, began)
-    run.reward = paid
+    run.practice = practice
     return run
 
 

@@ -16,7 +16,7 @@ from demoforge.policies.checkpoint import read_tensors, save_policy, write_tenso
 from demoforge.policies.evaluation import Score, play
 from demoforge.policies.learner import Learner, Measure
 from demoforge.policies.policy import Policy
-from demoforge.policies.rewards import Reward
+from demoforge.policies.practice import Practice
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.seeds import episode_seeds
 
@@ -66,8 +66,8 @@ class Run:
     """How many points of the curve came from before a resume."""
     progress: float = 0.0
     measure: Measure = "success"
-    reward: Reward | None = None
-    """What a fine-tuning run was paid, as it stood at the end."""
+    practice: Practice | None = None
+    """Of a fine-tuning run that has ended, with its reward as that then stood."""
 
 
 def supervise(

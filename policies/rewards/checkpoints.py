@@ -14,6 +14,7 @@ from demoforge.policies.networks import Adam, Mlp
 from demoforge.policies.rewards.base import LearnedReward, draw, read_demos
 from demoforge.policies.rewards.wandering import wander
 from demoforge.sim.scene import Scene
+from demoforge.sim.task import HOLD_STEPS
 
 
 class Checkpoints(LearnedReward):
@@ -25,8 +26,8 @@ class Checkpoints(LearnedReward):
     method, starts = "ppo", "demos"
     count, width = 12, 16
     """The checkpoints, and the numbers in an embedding."""
-    threshold = 0.6
-    """The dot product with a checkpoint at which it is passed."""
+    thresholds = (0.5, 0.95)
+    """The dot products at which the first and the last are passed. Starts differ, but the end is to be the same."""
     skips = 2
     """How many checkpoints in a row may be left out."""
     updates, batch_size, noise = 600, 96, 0.3
@@ -35,7 +36,7 @@ class Checkpoints(LearnedReward):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self.network = Mlp(self.features.size, (64, 64), self.width)
-        self.register_buffer("checkpoints", torch.zeros(self.count, self.width))
+        self.register_buffer("checkpoints", torch.zeros(self.count + HOLD_STEPS, self.width))
 
     def embed(self, features: Tensor) -> Tensor:
         return normalize(self.network(features), dim=1)
@@ -55,22 +56,27 @@ class Checkpoints(LearnedReward):
             wanted[:, :size] = (-((phases - phases.T) * self.count / 2).square()).exp()
             optimiser.descend((embedded[:size] @ embedded.T - wanted).square().mean(), 1 - update / self.updates)
         with torch.no_grad():
-            self.checkpoints = self.embed(paths[0][np.linspace(0, len(paths[0]) - 1, self.count + 1)[1:].round()])
+            self.checkpoints = self.embed(paths[0][(self._phases() * (len(paths[0]) - 1)).round()])
         return self
+
+    def _phases(self) -> np.ndarray:
+        """Where in the demo each checkpoint is. Its end comes several times, which pays for staying there."""
+        return (np.arange(1, len(self.checkpoints) + 1) / self.count).clip(max=1)
 
     @torch.no_grad()
     def forward(self, scene: Scene, episode: Episode, discount: float) -> np.ndarray:
         """The paper's 0.5 for each checkpoint, divided by what they all pay together."""
         likeness = (self.embed(self.see(episode.obs)) @ self.checkpoints.T).numpy()
-        return passes(likeness, self.threshold, self.skips) / np.float32(self.count)
+        thresholds = np.interp(self._phases(), (0, 1), self.thresholds)
+        return passes(likeness, thresholds, self.skips) / np.float32(len(thresholds))
 
 
-def passes(likeness: np.ndarray, threshold: float, skips: int) -> np.ndarray:
+def passes(likeness: np.ndarray, thresholds: np.ndarray, skips: int) -> np.ndarray:
     """(T,) bool: the steps that pass a checkpoint, from each of T + 1 moments' likeness to each checkpoint.
 
     Each is passed at most once, and none after a later one. An episode that starts at one goes on from there.
     """
-    near, passed = likeness > threshold, np.zeros(len(likeness) - 1, bool)
+    near, passed = likeness > thresholds, np.zeros(len(likeness) - 1, bool)
     awaited = int(likeness[0].argmax()) + 1 if near[0].any() else 0
     for time, row in enumerate(near[1:].tolist()):
         if True in (window := row[awaited : awaited + skips + 1]):

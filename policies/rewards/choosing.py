@@ -18,6 +18,7 @@ from demoforge.sim.scene import Scene
 REWARDS: dict[str, type[Reward]] = {
     kind.name: kind for kind in (Sparse, Dense, GoalClassifier, Gail, FeatureMatching, Pofd, Checkpoints, Tracking)
 }
+WHERE = "`finetune` saves one as NAME.run/reward.safetensors."
 Choice = str | Path | type[Reward] | Reward
 """A name, a saved reward's file, a class to fit to the demos, or a reward that is ready."""
 
@@ -29,13 +30,14 @@ def find_reward(choice: Choice) -> type[Reward]:
         return REWARDS[str(choice)]
     if not Path(choice).is_file():
         if Path(choice).suffix or len(Path(choice).parts) > 1:
-            raise DemoforgeError(
-                f"There is no reward at {choice}. `finetune` saves one as NAME.run/reward.safetensors."
-            )
+            raise DemoforgeError(f"There is no reward at {choice}. {WHERE}")
         raise unknown("reward", str(choice), REWARDS)
-    kind = REWARDS.get(str(read_tensors(Path(choice))[1].get("reward")))
+    try:
+        kind = REWARDS.get(str(read_tensors(Path(choice))[1].get("reward")))
+    except DemoforgeError:
+        kind = None
     if kind is None or not (issubclass(kind, LearnedReward) and kind.reusable):
-        raise DemoforgeError(f"{choice} is not a reward. `finetune` saves one as NAME.run/reward.safetensors.")
+        raise DemoforgeError(f"{choice} is damaged, or is not a reward that this version can read. {WHERE}")
     return kind
 
 

@@ -24,7 +24,7 @@ class FeatureMatching(LearnedReward):
     name = "irl"
     measure: Measure = "latest"
     changes = reusable = True
-    method, starts = "ppo", "task"
+    method, starts = "ppo", "demos"
     weights: Tensor
 
     def __init__(self, scene: Scene) -> None:
@@ -32,13 +32,14 @@ class FeatureMatching(LearnedReward):
         self.register_buffer("weights", 1e-3 * torch.randn(2 * self.features.size))
 
     def traits(self, episode: Episode) -> Tensor:
-        """(T, 2F) within [-1, 1], after each step: every feature, squashed, and its size whatever its sign."""
-        squashed = torch.from_numpy(np.tanh(self.features(episode.obs)[1:] / 2))
+        """(T, 2F) within [-1, 1], after each step: each feature's offset from where the demos end, and its size."""
+        squashed = (self.see(episode.obs)[1:] / 2).tanh()
         return torch.cat([squashed, squashed.abs()], 1)
 
     def fit(self, demos: Demos) -> Self:
         episodes = list(read_demos(demos))
         self.fit_scales(episodes)
+        self.centre += torch.stack([self.see(episode.obs)[-1] for episode in episodes]).mean(0) * self.spread
         self.shown = torch.cat([held(self.traits(episode), self.horizon) for episode in episodes]).mean(0)
         return self
 

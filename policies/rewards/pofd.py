@@ -14,7 +14,6 @@ class Pofd(Gail):
 
     name = "pofd"
     measure: Measure = "success"
-    starts = "task"
     weight = 1.0
     """What fooling the discriminator for ever is worth, against a success. Above 1, lingering would pay."""
 

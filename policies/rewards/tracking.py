@@ -21,7 +21,7 @@ class Tracking(LearnedReward):
 
     name = "tracking"
     measure: Measure = "paid"
-    method, starts, pushes = "dapg", "reference", 0.6
+    method, starts, pushes = "dapg", "reference", 0.8
 
     def fit(self, demos: Demos) -> Self:
         from scipy.spatial import KDTree

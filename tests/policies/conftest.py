@@ -14,3 +14,18 @@ def files(tmp_path_factory):
         run = train(Demos([folder / "lift.hdf5"]), method, Budget(steps=300), device="cpu")
         save_policy(run.policy, folder / f"{method}.safetensors")
     return folder
+
+
+@pytest.fixture
+def quick_rewards(monkeypatch, tmp_path):
+    """Short fits and small validations, in a folder of the test's own."""
+    for name, value in {
+        "policies.supervisor.FIRST_LOOK": 3,
+        "policies.supervisor.FULL_LOOK": 4,
+        "launch.learning.FINAL_EPISODES": 12,
+        "policies.rewards.wandering.COUNT": 16,
+        "policies.rewards.classifier.GoalClassifier.updates": 150,
+        "policies.rewards.checkpoints.Checkpoints.updates": 100,
+    }.items():
+        monkeypatch.setattr(f"demoforge.{name}", value)
+    monkeypatch.chdir(tmp_path)
