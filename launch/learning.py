@@ -66,7 +66,8 @@ class Learning:
         job = {key: str(value) for key, value in asdict(self).items() if key not in FREE_TO_CHANGE}
         torch.set_num_threads(self.threads)
         console = Console(stderr=True)
-        with TensorBoardLog(folder) as log, Live(console=console, auto_refresh=False, transient=True) as live:
+        display = Live("Reading the demos and preparing...", console=console, auto_refresh=False, transient=True)
+        with TensorBoardLog(folder) as log, display as live:
 
             def watch(run: "Run") -> None:
                 if log(run) and run.curve[-1].seconds > 30:

@@ -23,6 +23,9 @@ from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
 
 FIRST_CLONING = Offline(updates=2000)
+MOST_CHECKS = 20
+STEPS_PER_CHECK = 5000
+"""At least, since a validation itself simulates about this many."""
 
 
 def finetune(
@@ -58,7 +61,8 @@ def finetune(
         starts = (kind.starts or recipe.starts) if restorable else "task"
     where = STARTS[starts](scene, min(paid.horizon or trained.time_limit, trained.time_limit), demos)
     practice = Practice(trained, demos, where, paid, seed, paid.pushes_in(scene) if pushes is None else pushes)
-    run = supervise(recipe.learner(practice, recipe.settings), budget, 20, seed, output, resume, watch, began)
+    checks = int(min(max(budget.steps / STEPS_PER_CHECK, 1), MOST_CHECKS))
+    run = supervise(recipe.learner(practice, recipe.settings), budget, checks, seed, output, resume, watch, began)
     run.practice = practice
     return run
 
