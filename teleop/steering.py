@@ -56,7 +56,8 @@ class Steering:
         self.release()
         layout = self.scene.layout
         target, gap = state[layout.gripper_target + self.arm], finger_sum(layout, state, layout.finger_pos, self.arm)
-        self.closing = bool(target < gap - 1e-3 or target == 0.0)
+        margin = 0.1 * self.scene.controller.opening  # A policy never asks for quite open or quite closed.
+        self.closing = bool(target < gap - margin or target < margin)
 
     def hear(self, command: ArmCommand) -> None:
         self._latest = command

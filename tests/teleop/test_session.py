@@ -241,6 +241,15 @@ def test_only_the_autopilot_alone_has_a_time_limit():
     assert bench.session.take.seed == 1 and bench.session.take.steps > 40
 
 
+@pytest.mark.parametrize(("grip", "closing"), [(-0.9, False), (0.9, True)])
+def test_stepping_in_leaves_a_policys_gripper_as_it_nearly_was(grip, closing):
+    bench = Bench(helper=Idler, autopilot=True)
+    for bench.session.helper.actions[0, -1], seconds in ((np.sign(grip), 0.5), (grip, 0.05 + closing)):
+        bench.run(REST, seconds)
+    bench.run(move((0.1, 0, 0)))
+    assert bench.session.take.helper is None and bench.session.steerings[0].closing == closing
+
+
 def test_correcting_keeps_only_what_the_person_stepped_into_and_never_takes_the_arm_for_a_new_policy():
     bench, bulletins = Bench("lift"), []
     first, second = Planner(bench.setup), Idler(bench.setup)
