@@ -56,6 +56,7 @@ class Job:
     def worthwhile(self, attempts: int) -> int:
         """How many local workers would repay their start, which is slower where they must import torch."""
         attempts *= 4 if self.setup.engine == "pybullet" else 1  # Each takes longer there.
+        attempts *= 4 if self._checkpoint and self.setup.cameras else 1  # And where a policy's cameras are drawn.
         return attempts // (2 * BATCH if self._checkpoint is None else 8 * BATCH)
 
     @functools.cached_property

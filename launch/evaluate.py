@@ -28,7 +28,7 @@ class Eval(Parallel):
     policy: Annotated[Path, tyro.conf.Positional]
     episodes: Count = 200
     output: OptionalOutput = None
-    """Add the episodes to this file, failures included."""
+    """Add the episodes to this file, failures included, with the policy's cameras if it has any."""
     video: Path | None = None
     """Film the first episodes to this MP4 file."""
     video_episodes: int = 4
@@ -78,7 +78,9 @@ class Eval(Parallel):
                 score += Score.of(batch)
                 filmed |= {each.seed: each.states for each in batch if each.seed in seeds[: self.video_episodes]}
                 if writer and not self.view:
-                    writer.add([episode for episode in batch if episode.failure != DIVERGED])
+                    kept = [episode for episode in batch if episode.failure != DIVERGED]
+                    for some in [[each] for each in kept] if setup.cameras else [kept]:  # Pictures take much memory.
+                        writer.add(some)
                 show(score.episodes)
         if not score.episodes:
             return Report({"episodes": 0, "success_rate": None}, "You left before the first episode ended.")

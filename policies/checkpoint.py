@@ -73,7 +73,7 @@ def load_policy(path: Path | str) -> Policy:
             raise ValueError("its weights do not fit its architecture")
         policy = _build(*arguments)
         policy.load_state_dict(tensors)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise _damaged(Path(path), error) from None
     return policy
 

@@ -76,7 +76,8 @@ class Cloning(OfflineLearner):
 
 def stride_for(table: Table, policy: Policy) -> int:
     """How many steps of a chunk to take, by the demos' pace."""
-    pace = columns(table.sample(5000), policy.steps.size).steps[:, :-1].abs().amax(1).mean().item()
+    motion = slice(max(policy.steps.size - 1, 1))  # The last number is the gripper's, unless it is the only one.
+    pace = columns(table.sample(5000), policy.steps.size).steps[:, motion].abs().amax(1).mean().item()
     return 4 if pace > BRISK else 8
 
 

@@ -91,9 +91,15 @@ def _fresh_policy(demos: Demos, settings: Seeing) -> CameraPolicy:
         sight |= {"kind": "frozen", "model": first_half(folder)}
     blind = CameraPolicy(task, demos.time_limit, None, (), 1, 1, 1)
     stride = stride_for(seen_table(demos, blind)[0], blind)
-    if settings.eyes == "none":
-        return CameraPolicy(task, demos.time_limit, None, settings.hidden, 2 * stride, stride, settings.stages)
-    policy = CameraPolicy(task, demos.time_limit, sight, settings.hidden, 2 * stride, stride, settings.stages)
+    policy = CameraPolicy(
+        task,
+        demos.time_limit,
+        None if settings.eyes == "none" else sight,
+        settings.hidden,
+        2 * stride,
+        stride,
+        settings.stages,
+    )
     if isinstance(policy.eyes, FrozenEyes) and not settings.random_weights:
         hub.load_weights(policy.eyes.network, folder)
     elif isinstance(policy.eyes, PixelEyes) and settings.eyes == "contrastive":

@@ -1,7 +1,7 @@
 """An encoder from pictures alone, by time-contrastive learning (Sermanet et al., 2018; Stooke et al., 2021).
 
-Two frames that are next to each other, under different lights and shifts, must have keypoints more alike than any other
-frame has. Many of the others are from the same clip, so the keypoints must follow what moves, and not the scenery.
+Two frames that are close in time, under different lights and shifts, must have keypoints more alike than any other
+frame has. Some of the others are from the same clip, so the keypoints cannot go by the scenery alone.
 """
 
 import math
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from demoforge.policies.networks import Adam
 from demoforge.policies.supervisor import Budget
 from demoforge.policies.vision.footage import Footage
-from demoforge.policies.vision.pixels import Encoder, as_input, random_shifts, recoloured, shifted
+from demoforge.policies.vision.pixels import Encoder
 from demoforge.sim.errors import DemoforgeError
 
 
@@ -22,17 +22,14 @@ from demoforge.sim.errors import DemoforgeError
 class Contrast:
     updates: int = 1500
     """The budget, unless the user gives one."""
-    clips: int = 8
-    frames: int = 4
+    clips: int = 16
+    frames: int = 2
     """A batch has so many pairs from each of `clips` places."""
     span: int = 15
     """How many frames from its place a pair may be."""
-    gap: int = 1
+    gap: int = 2
     """The most frames between the two of a pair."""
-    shift: float = 1 / 12
-    """As a share of a picture's longer side."""
-    light: float = 0.5
-    temperature: float = 0.1
+    temperature: float = 0.02
     """In the units of the keypoints' mean squared distance."""
     rate: float = 3e-3
 
@@ -44,18 +41,10 @@ def info_nce(first: Tensor, second: Tensor, temperature: float) -> Tensor:
     return (nn.functional.cross_entropy(logits, partners) + nn.functional.cross_entropy(logits.T, partners)) / 2
 
 
-def unshifted_keypoints(encoder: Encoder, pictures: Tensor, settings: Contrast) -> Tensor:
-    """Found in augmented pictures, and moved back by the shift: only those that stick to something stay the same."""
-    shifts = random_shifts(pictures, settings.shift)
-    found = encoder(recoloured(as_input(shifted(pictures, shifts)), settings.light)).unflatten(1, (-1, 3))
-    moved = 4 * shifts / (shifts.new_tensor(pictures.shape[1:3]) - Encoder.CELL)
-    return (found + nn.functional.pad(moved, (0, 1))[:, None]).flatten(1)
-
-
 def pretrain(
     footage: Footage,
     budget: Budget | None = None,
-    settings: Contrast = Contrast(),  # noqa: B008
+    settings: Contrast = Contrast(),
     *,
     seed: int = 0,
     device: torch.device | None = None,
@@ -69,7 +58,7 @@ def pretrain(
     while progress < 1:
         firsts = footage.near(torch.randint(len(footage), (settings.clips,)).repeat(settings.frames), settings.span)
         (pictures,) = footage.shelf.take(torch.cat([firsts, footage.near(firsts, settings.gap)]), device)
-        first, second = unshifted_keypoints(encoder, pictures, settings).chunk(2)
+        first, second = encoder.augmented(pictures).chunk(2)
         loss = info_nce(first, second, settings.temperature)
         losses.append(float(optimiser.descend(loss, (1 + math.cos(math.pi * progress)) / 2)))
         if not math.isfinite(losses[-1]):

@@ -11,10 +11,9 @@ from demoforge.sim.observe import Observations
 
 SIDE = 64
 """Larger pictures are scaled down until their longer side has this many pixels."""
-SHIFT = 1 / 48
-"""The most by which augmentation moves a picture, as a share of its longer side. More blurs where a wrist
-camera sees things."""
-LIGHT = 0.1
+SHIFT = 1 / 12
+"""The most by which augmentation moves a picture, as a share of its longer side."""
+LIGHT = 0.4
 """The most by which it changes a picture's red, green or blue, as a share."""
 
 
@@ -30,12 +29,6 @@ def shrunk(pictures: np.ndarray) -> Tensor:
     height, width = pictures.shape[1:3]
     scale = min(SIDE / max(height, width), 1)
     return resized(torch.tensor(pictures), max(round(height * scale), 8), max(round(width * scale), 8))
-
-
-def random_shifts(pictures: Tensor, share: float = SHIFT) -> Tensor:
-    """(N, 2) whole pixels down and across, up to a share of the longer side (Kostrikov et al., 2021)."""
-    most = round(share * max(pictures.shape[1:3]))
-    return torch.randint(-most, most + 1, (len(pictures), 2), device=pictures.device)
 
 
 def shifted(pictures: Tensor, shifts: Tensor) -> Tensor:
@@ -87,6 +80,17 @@ class Encoder(nn.Sequential):
     def forward(self, inputs: Tensor) -> Tensor:
         return keypoints(super().forward(inputs))
 
+    def augmented(self, pictures: Tensor) -> Tensor:
+        """The keypoints of (N, H, W, 3) uint8 pictures under a random light and shift (Kostrikov et al., 2021).
+
+        They are moved back by the shift. Those that stick to something then stay as exact as without it.
+        """
+        most = round(SHIFT * max(pictures.shape[1:3]))
+        shifts = torch.randint(-most, most + 1, (len(pictures), 2), device=pictures.device)
+        found = self(recoloured(as_input(shifted(pictures, shifts)), LIGHT)).unflatten(1, (-1, 3))
+        moved = 4 * shifts / (shifts.new_tensor(pictures.shape[1:3]) - self.CELL)
+        return (found + nn.functional.pad(moved, (0, 1))[:, None]).flatten(1)
+
 
 class PixelEyes(Eyes):
     """One encoder for all the cameras."""
@@ -99,9 +103,5 @@ class PixelEyes(Eyes):
         return [shrunk(obs[key]).to(self.device) for key in self.shapes]
 
     def forward(self, prepared: list[Tensor]) -> Tensor:
-        inputs = map(_augmented if self.training else as_input, prepared)
-        return torch.cat([self.encoder(each) for each in inputs], 1)
-
-
-def _augmented(pictures: Tensor) -> Tensor:
-    return recoloured(as_input(shifted(pictures, random_shifts(pictures))), LIGHT)
+        found = (self.encoder.augmented(each) if self.training else self.encoder(as_input(each)) for each in prepared)
+        return torch.cat(list(found), 1)

@@ -40,8 +40,10 @@ class CameraPolicy(FlowPolicy):
     ) -> None:
         own, arguments = own_features(task), dict(sight or {})
         eyes = EYES[arguments.pop("kind")](**arguments) if sight else None
-        if eyes and isinstance(task, Setup) and any(channels(task)[k].shape != eyes.shapes[k] for k in eyes.shapes):
-            raise ValueError("its encoder does not fit its cameras")
+        if eyes and isinstance(task, Setup):
+            drawn = {key: channel.shape for key, channel in channels(task).items()}
+            if not eyes.shapes or not eyes.shapes.items() <= drawn.items():
+                raise ValueError("its encoder does not fit its cameras")
         super().__init__(
             task, time_limit, hidden, chunk, stride, stages, SightedFeatures(own, eyes.size) if eyes else own
         )

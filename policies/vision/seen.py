@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
+from demoforge.episodes.episode import Episode
 from demoforge.episodes.store import EpisodeFile
 from demoforge.policies.demos import Demos, moving
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.transitions import Horizon, Table
-from demoforge.policies.vision.eyes import LARGEST_LOOK
+from demoforge.policies.vision.eyes import LARGEST_LOOK, Eyes
 from demoforge.policies.vision.points import CLOUD
 from demoforge.policies.vision.policy import CameraPolicy, own_features
 from demoforge.policies.vision.shelf import Shelf
@@ -35,10 +36,9 @@ def seen_task(demos: Demos, names: Sequence[str], cloud: bool) -> tuple[Setup | 
             if (cameras := file.setup.cameras) and (cameras.points or not cloud):
                 break
     else:
-        lacks, options = ("point cloud", "--points 256") if cloud else ("cameras", "--image-size 48")
         raise DemoforgeError(
-            f"{demos.paths[0]} has no {lacks}. Add some with: demoforge data render {demos.paths[0]} -o seen.hdf5 "
-            f"--cameras front wrist {options}"
+            f"{demos.paths[0]} has no {'point clouds' if cloud else 'cameras'}. Add some with: demoforge data render "
+            f"{demos.paths[0]} -o seen.hdf5 --cameras wrist --image-size 48{' --points 128' * cloud}"
         )
     chosen = _chosen(names, [view.name for view in cameras.views], path)
     setup = msgspec.structs.replace(task, cameras=_narrowed(cameras, chosen, cloud))
@@ -91,6 +91,16 @@ def seen_table(demos: Demos, policy: CameraPolicy) -> tuple[Table, Shelf]:
     """The arm's own features and steps, without the pauses, and row for row what the policy's eyes have prepared."""
     own, eyes, shelf = own_features(policy.task), policy.eyes, Shelf()
 
+    def shelve(eyes: Eyes, file: EpisodeFile, number: int, episode: Episode, kept: np.ndarray) -> None:
+        for start in range(0, len(episode), LARGEST_LOOK):
+            if not len(wanted := start + np.flatnonzero(kept[start : start + LARGEST_LOOK])):
+                continue
+            if episode.states is not None:
+                seen = photograph(policy.setup, episode.states[wanted], episode.seed)
+            else:
+                seen = {key: file.images(number, key, start, wanted[-1] + 1)[wanted - start] for key in eyes.shapes}
+            shelf.add(eyes.prepare({key: value[wanted] for key, value in episode.obs.items()} | seen))
+
     def rows(index: int) -> Iterator[np.ndarray]:
         with EpisodeFile(demos.paths[index]) as file:
             stored = eyes is None or _stored(file, policy, eyes.shapes)
@@ -100,15 +110,8 @@ def seen_table(demos: Demos, policy: CameraPolicy) -> tuple[Table, Shelf]:
             for number, (episode, actions) in zip(demos.usable(index), episodes, strict=True):
                 features = own(episode.obs) if own.size else np.empty((len(episode) + 1, 0), np.float32)
                 kept = moving(features) if policy.simulated else np.ones(len(episode), bool)
-                for start in range(0, len(episode), LARGEST_LOOK) if eyes else ():
-                    if not len(wanted := start + np.flatnonzero(kept[start : start + LARGEST_LOOK])):
-                        continue
-                    assert eyes
-                    if episode.states is not None:
-                        seen = photograph(policy.setup, episode.states[wanted], episode.seed)
-                    else:
-                        seen = {k: file.images(number, k, start, wanted[-1] + 1)[wanted - start] for k in eyes.shapes}
-                    shelf.add(eyes.prepare({key: value[wanted] for key, value in episode.obs.items()} | seen))
+                if eyes:
+                    shelve(eyes, file, number, episode, kept)
                 steps = policy.steps.from_actions({key: value[:-1] for key, value in episode.obs.items()}, actions)
                 yield Horizon().rows(features[np.append(kept, True)], steps[kept], episode.rewards[kept], True)
 

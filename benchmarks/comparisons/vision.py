@@ -1,0 +1,65 @@
+"""Cloning from cameras, on `lift` with 48 px pictures."""
+
+import time
+
+import torch
+from learning_data import cpu_budget
+
+from demoforge.launch.data_edit import Filter
+from demoforge.launch.generate import Generate
+from demoforge.policies import Demos, evaluate
+from demoforge.policies.recipes import TRAIN
+from demoforge.policies.vision.contrastive import pretrain
+from demoforge.policies.vision.encoder_file import save_encoder
+from demoforge.policies.vision.footage import Footage
+
+LOOKS = ("color", "light")
+
+
+def filmed(folder, count, seed, camera, **options):
+    path = folder / "filmed.hdf5"
+    Generate("lift", path, count, workers=1, seed=seed, cameras=(camera,), image_size=(48,), **options).run()
+    return path
+
+
+def cloned(path, recipe, seconds, seed):
+    """The success of what `train` keeps after so many CPU-seconds of updates. Its validation, which would choose
+    between that and the untrained network, is left out: it would take longer than the training."""
+    torch.manual_seed(seed)
+    learner = recipe.learner(Demos([path]), torch.device("cpu"), recipe.settings)
+    began = time.process_time()
+    while (progress := (time.process_time() - began) / seconds) < 1:
+        learner.advance(progress)
+    print(f"{learner.updates:,} updates")
+    return evaluate(learner.policy, 200, seed).rate
+
+
+def pixels(folder, seed):
+    """`pixels` on the wrist camera against the arm's own state alone, for 12 s on 60 demos."""
+    path = filmed(folder, 60, seed, "wrist")
+    return [cloned(path, TRAIN["pixels"].but(eyes=eyes), 12, seed) for eyes in ("pixels", "none")]
+
+
+def points(folder, seed):
+    """`points` on 128 points from the wrist camera against the arm's own state alone, for 6 s on 40 demos."""
+    path = filmed(folder, 40, seed, "wrist", points=128)
+    return [cloned(path, TRAIN["points"].but(eyes=eyes), 6, seed) for eyes in ("points", "none")]
+
+
+def contrastive(folder, seed):
+    """12 s of `pretrain` on 150 episodes' pictures and 13 s of `contrastive` on 30 of them as demos, against 25 s of
+    `pixels` on those 30. The camera is `front`, and each episode has its own colours and light."""
+    path, few, encoder = filmed(folder, 150, seed, "front", random_look=LOOKS), folder / "few.hdf5", folder / "encoder"
+    Filter(path, output=few, first=30).run()
+    save_encoder(pretrain(Footage([path]), cpu_budget(12), seed=seed)[0], encoder)
+    return cloned(few, TRAIN["contrastive"].but(encoder=str(encoder)), 13, seed), cloned(few, TRAIN["pixels"], 25, seed)
+
+
+def pretrained(folder, seed):
+    """A frozen ResNet-18 against the same network with random weights, for 5 s on 30 demos. The camera is `wrist`,
+    and each episode has its own colours and light."""
+    path = filmed(folder, 30, seed, "wrist", random_look=LOOKS)
+    return [cloned(path, TRAIN["pretrained"].but(random_weights=random), 5, seed) for random in (False, True)]
+
+
+COMPARISONS = (pixels, points, contrastive, pretrained)

@@ -1,0 +1,311 @@
+import copy
+import math
+import tracemalloc
+
+import av
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+from demoforge.episodes import EpisodeFile, EpisodeWriter, rollout
+from demoforge.episodes.episode import Episode
+from demoforge.episodes.origin import Origin
+from demoforge.launch.generate import Generate
+from demoforge.policies import Demos, PolicyActor, hub, load_policy, save_policy
+from demoforge.policies import policy as policy_module
+from demoforge.policies.networks import Adam
+from demoforge.policies.recipes import TRAIN
+from demoforge.policies.vision import pixels
+from demoforge.policies.vision.cloning import CameraCloning, continuing
+from demoforge.policies.vision.contrastive import info_nce
+from demoforge.policies.vision.encoder_file import load_encoder
+from demoforge.policies.vision.footage import Footage
+from demoforge.policies.vision.points import PointEyes
+from demoforge.policies.vision.seen import seen_table
+from demoforge.policies.vision.shelf import Shelf
+from demoforge.sim import DemoforgeError, Env
+
+CPU = torch.device("cpu")
+
+
+def learner(paths, method="pixels", **settings):
+    return CameraCloning(Demos(paths), CPU, TRAIN[method].but(**settings).settings)
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory, opengl):
+    """Three demos of `lift` with and without cameras, and an untrained policy for them that has 9 steps."""
+    folder = tmp_path_factory.mktemp("vision")
+    Generate("lift", folder / "blind.hdf5", 3, workers=1).run()
+    options = {"cameras": ("front", "wrist"), "image_size": (24, 16), "random_look": ("color",)}
+    Generate("lift", folder / "seen.hdf5", 3, workers=1, **options).run()
+    policy = learner([folder / "seen.hdf5"]).policy
+    policy.time_limit = 9
+    save_policy(policy, folder / "pixels.safetensors")
+    return folder
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Drawing is slow, so learning is scored on two short episodes."""
+    for name in ("policies.supervisor.FIRST_LOOK", "policies.supervisor.FULL_LOOK", "launch.learning.FINAL_EPISODES"):
+        monkeypatch.setattr(f"demoforge.{name}", 2)
+    monkeypatch.setattr("demoforge.policies.demos.TIME_ALLOWANCE", 0.2)
+    monkeypatch.setattr("demoforge.policies.demos.SHORTEST_LIMIT", 0.2)
+    monkeypatch.setattr("demoforge.policies.curves.draw_curve", lambda *_: None)
+
+
+def test_a_keypoint_is_where_its_map_peaks():
+    maps = torch.zeros(1, 2, 5, 9)
+    maps[0, 0, 4, 2] = 40
+    assert pixels.keypoints(maps)[0].tolist() == pytest.approx([2, -1, 1, 0, 0, 0], abs=1e-3)
+
+
+def test_augmentation_leaves_a_keypoint_on_its_object(monkeypatch):
+    monkeypatch.setattr(pixels, "LIGHT", 0.0)
+    encoder, pictures = pixels.Encoder(), torch.zeros(32, 48, 64, 3, dtype=torch.uint8)
+    encoder.forward = lambda inputs: pixels.keypoints(40 * (torch.nn.functional.avg_pool2d(inputs[:, :1], 4) + 2).log())
+    pictures[:, 16:20, 40:44] = 255
+    monkeypatch.setattr(pixels, "SHIFT", 1 / 8)
+    monkeypatch.setattr(torch, "randint", lambda low, high, shape, device: 4 * (torch.arange(64).view(shape) % 5 - 2))
+    assert not torch.equal(pixels.shifted(pictures, torch.tensor([[4, 0]] * 32)), pictures)
+    assert torch.allclose(encoder.augmented(pictures)[:, :2], torch.tensor([-2 + 16 / 11, -2 + 40 / 15]), atol=1e-4)
+
+
+def test_the_first_update_moves_each_weight_against_its_own_gradient():
+    encoder, inputs = pixels.Encoder(), pixels.as_input(torch.randint(255, (4, 16, 16, 3), dtype=torch.uint8))
+    before = copy.deepcopy(encoder)
+    before(inputs).square().sum().backward()
+    Adam(encoder.parameters(), 0.1).descend(encoder(inputs).square().sum())
+    clear = before[0].weight.grad.abs() > 1e-4
+    assert torch.allclose(
+        (before[0].weight - encoder[0].weight)[clear], 0.1 * before[0].weight.grad.sign()[clear], 0.01
+    )
+
+
+def test_info_nce_by_hand():
+    rows = torch.tensor([[0.0, 0.0], [2.0, 0.0]])
+    assert info_nce(rows, rows, 0.5) == pytest.approx(math.log(1 + math.exp(-4)), abs=1e-6)
+    assert info_nce(torch.zeros(8, 3), torch.zeros(8, 3), 1.0) == pytest.approx(math.log(8))
+
+
+def test_a_cloud_is_seen_from_the_tool_and_in_any_order():
+    eyes, random = PointEyes({"point_cloud": (50, 6)}, 1), np.random.default_rng(0)
+    cloud, tool, away = random.random((2, 50, 6)) / 5, random.random((2, 3)) / 5, np.array([1, 2, 3, 0, 0, 0]) / 10
+    sight = eyes.look({"point_cloud": cloud, "eef_pos": tool})
+    assert np.allclose(eyes.look({"point_cloud": cloud[:, ::-1] + away, "eef_pos": tool + away[:3]}), sight, atol=1e-4)
+    assert not np.allclose(eyes.look({"point_cloud": cloud + away, "eef_pos": tool}), sight, atol=0.1)
+
+
+def test_a_shelf_gives_back_its_rows_and_keeps_none_in_memory():
+    shelf, pictures, grids = Shelf(), torch.randint(255, (10, 64, 64, 3), dtype=torch.uint8), torch.rand(10, 3).half()
+    tracemalloc.start()
+    for _ in range(100):
+        shelf.add([pictures, grids])
+    taken = shelf.take(torch.tensor([993, 7]), CPU)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert torch.equal(taken[0], pictures[[3, 7]]) and torch.equal(taken[1], grids[[3, 7]]) and peak < 1e6
+
+
+def test_a_file_without_the_cameras_is_drawn_to_the_same_rows(seen):
+    policy = load_policy(seen / "pixels.safetensors")
+    (table, shelf), (other, drawn) = (seen_table(Demos([seen / name]), policy) for name in ("seen.hdf5", "blind.hdf5"))
+    rows = torch.arange(len(table))
+    assert len(shelf) == len(drawn) == len(table) and torch.equal(table.rows, other.rows)
+    assert all(map(torch.equal, shelf.take(rows, CPU), drawn.take(rows, CPU)))
+
+
+def test_a_camera_policy_sees_objects_through_its_cameras_alone(seen):
+    policy = load_policy(seen / "pixels.safetensors")
+    with EpisodeFile(seen / "seen.hdf5") as file:
+        obs, other = ({key: value[0] for key, value in file[index].obs.items()} for index in (0, 1))
+
+    def action(given):
+        policy.reset()
+        return policy.act(given)
+
+    assert not [key for key in policy.features.sizes if "cube" in key]
+    assert np.array_equal(action({key: value for key, value in obs.items() if "cube" not in key}), action(obs))
+    assert np.array_equal(action(obs | {"cube_pos": other["cube_pos"]}), action(obs))
+    assert not np.allclose(action(obs | {"front_image": other["front_image"]}), action(obs), atol=1e-5)
+    for key, value, words in (
+        ("wrist_image", np.zeros((16, 16, 3), np.uint8), r"shape \(16, 24, 3\)"),
+        ("wrist_image", obs["wrist_image"] / 255, "uint8"),
+    ):
+        with pytest.raises(DemoforgeError, match=words):
+            action(obs | {key: value})
+    with pytest.raises(DemoforgeError, match=r"camera that is missing.*wrist_image"):
+        action({key: value for key, value in obs.items() if key != "wrist_image"})
+
+
+def test_the_actor_draws_once_a_chunk_what_gymnasium_shows(seen, monkeypatch):
+    policy, drawn, photograph = load_policy(seen / "pixels.safetensors"), [], policy_module.photograph
+    monkeypatch.setattr(policy_module, "photograph", lambda *given: drawn.append(given) or photograph(*given))
+    with gymnasium.make("demoforge/Lift-v0", cameras=policy.setup.cameras) as env:
+        obs, _ = env.reset(seed=0)
+        seed, actions = env.unwrapped._drawing._seeds[0], []
+        monkeypatch.setattr(policy_module.Memory, "noise", lambda _, slots, size: torch.ones(len(slots), size))
+        for _ in range(9):
+            actions.append(policy.act(obs))
+            obs = env.step(actions[-1])[0]
+    (episode,) = rollout(Env(policy.setup.with_cameras(None)), PolicyActor(policy, 1), [seed], 9)
+    assert np.allclose(episode.actions, actions, atol=1e-5) and len(drawn) == math.ceil(9 / policy.stride)
+
+
+def test_a_camera_policy_is_scored_filmed_and_fine_tuned(seen, tmp_path, cli, brief):
+    policy, tuned = seen / "pixels.safetensors", tmp_path / "tuned.safetensors"
+    assert cli("eval", policy, "-n", 2, "-o", tmp_path / "tried.hdf5")["episodes"] == 2
+    with EpisodeFile(tmp_path / "tried.hdf5") as file:
+        assert file[1].obs["wrist_image"].shape == (10, 16, 24, 3)
+    assert cli("finetune", policy, "--demos", seen / "blind.hdf5", "-o", tuned, "--steps", 20)["env_steps"] >= 20
+    residual = load_policy(tuned)
+    assert residual.kind == "residual" and residual.features.sizes == load_policy(policy).features.sizes
+    assert cli("eval", tuned, "-n", 1)["episodes"] == 1
+
+
+def test_continuing_starts_from_the_policy_and_leaves_it_alone(seen):
+    policy = load_policy(seen / "pixels.safetensors")
+    policy.centre += 1
+    recipe = continuing(policy)
+    going_on = recipe.learner(Demos([seen / "blind.hdf5"]), CPU, recipe.settings)
+    assert all(map(torch.equal, going_on.policy.state_dict().values(), policy.state_dict().values()))
+    going_on.advance(0.0)
+    assert not torch.equal(going_on.policy.eyes.encoder[0].weight, policy.eyes.encoder[0].weight)
+
+
+def test_points_from_the_command_line(seen, tmp_path, cli, brief):
+    pytest.importorskip("open3d")
+    cloud, policy = tmp_path / "cloud.hdf5", tmp_path / "points.safetensors"
+    cli("generate", "lift", "-n", 1, "-o", cloud, "--cameras", "wrist", "--image-size", 16, "--points", 20)
+    assert cli("train", cloud, "-o", policy, "--method", "points", "--steps", 3)["updates"] == 3
+    with EpisodeFile(cloud) as file:
+        assert load_policy(policy).act({key: value[:2] for key, value in file[0].obs.items()}).shape == (2, 7)
+
+
+def write_video(path, frames, rate, size=(64, 32)):
+    """A white square that moves to the right."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w", "mp4") as film:
+        stream = film.add_stream("mpeg4", rate)
+        stream.width, stream.height = size
+        for frame in range(frames):
+            picture = np.zeros((size[1], size[0], 3), np.uint8)
+            picture[8:16, frame : frame + 8] = 255
+            film.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        film.mux(stream.encode(None))
+
+
+def test_footage_takes_videos_as_people_save_them(tmp_path):
+    write_video(tmp_path / "a.mp4", 10, 20)
+    write_video(tmp_path / "été 2" / "B [1].MP4", 30, 60, (160, 240))
+    (tmp_path / "._a.mp4").write_bytes(b"a Mac's notes")
+    (tmp_path / "notes.txt").write_text("no video")
+    footage = Footage([tmp_path])
+    assert (footage.clips, len(footage)) == (2, 20) and footage.shelf.take(torch.tensor([15]), CPU)[0].shape[1:3] == (
+        32,
+        64,
+    )
+    assert set(footage.near(torch.tensor([9] * 200), 2).tolist()) == {7, 8, 9}
+
+
+def test_pretrain_and_then_clone(seen, tmp_path, cli, brief):
+    write_video(tmp_path / "videos" / "a.mp4", 40, 20)
+    encoder, policy = tmp_path / "encoder.safetensors", tmp_path / "policy.safetensors"
+    report = cli("pretrain", seen / "seen.hdf5", tmp_path / "videos", "-o", encoder, "--steps", 60)
+    assert report["clips"] == 7 and report["loss"] < 0.9 * report["first_loss"]
+    words = ("--method", "contrastive", "--encoder", encoder, "--cameras", "Wrist", "--steps", 1)
+    cli("train", seen / "seen.hdf5", "-o", policy, *words)
+    trained = load_policy(policy)
+    assert str(trained.setup.cameras) == "wrist"
+    assert torch.allclose(trained.eyes.encoder[0].weight, load_encoder(encoder)[0].weight, atol=0.01)
+
+
+def test_mistakes_are_named(seen, tmp_path, cli_error):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "broken.mp4").write_bytes(b"\0" * 100)
+    train, policy = ("train", seen / "seen.hdf5", "--method"), seen / "pixels.safetensors"
+    for words, message in (
+        (("train", seen / "blind.hdf5", "--method", "pixels"), "has no cameras. Add some with: demoforge data render"),
+        ((*train, "points"), "--points"),
+        ((*train, "pixels", "--cameras", "top"), 'no camera "top". Choose from: front, wrist'),
+        ((*train, "bc", "--cameras", "front"), "sees the state"),
+        ((*train, "pixels", "--encoder", policy), "--encoder goes with"),
+        ((*train, "contrastive"), "needs --encoder"),
+        ((*train, "contrastive", "--encoder", policy), "is not an encoder"),
+        (("pretrain", seen / "blind.hdf5"), "has no cameras"),
+        (("pretrain", tmp_path / "empty"), "holds no videos"),
+        (("pretrain", tmp_path / "broken.mp4"), "cannot be read as a video"),
+    ):
+        assert message in cli_error(*words, "-o", tmp_path / "out.safetensors")
+    assert not (tmp_path / "out.safetensors").exists()
+
+
+@pytest.mark.parametrize("own", [{}, {"robot0_eef_pos": np.zeros((2, 3), np.float32)}])
+def test_imported_pictures_train_without_the_objects_state(tmp_path, own):
+    def episode(side):
+        pictures = np.zeros((2, 16, 16, 3), np.uint8)
+        pictures[:, 6:10, 6 + 3 * side : 10 + 3 * side] = 255
+        obs = own | {"agentview_image": pictures, "object": np.full((2, 3), side, np.float32)}
+        actions = np.array([[5.0 * side]], np.float32)
+        return Episode(
+            obs, actions, None, np.ones(1, np.float32), np.zeros(1, np.uint8), True, True, side + 1, "script"
+        )
+
+    with EpisodeWriter(tmp_path / "imported.hdf5", Origin("robomimic", "Point", 1)) as writer:
+        writer.add([episode(-1), episode(1)])
+    torch.manual_seed(0)
+    cloning = learner([tmp_path / "imported.hdf5"], hidden=(32,), batch_size=8, rate=0.01)
+    for update in range(120):
+        cloning.advance(update / 120)
+    save_policy(cloning.policy, tmp_path / "policy.safetensors")
+    both = {key: np.array([episode(side).obs[key][0] for side in (-1, 1)]) for key in [*own, "agentview_image"]}
+    assert load_policy(tmp_path / "policy.safetensors").act(both)[:, 0] == pytest.approx([-5, 5], abs=2)
+
+
+@pytest.mark.parametrize("family", ["resnet", "dinov2"])
+def test_a_public_encoder_stays_frozen_and_travels_in_the_checkpoint(seen, tmp_path, family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {
+        "resnet": {"depths": [1] * 4, "hidden_sizes": [8] * 4, "embedding_size": 8, "layer_type": "basic"},
+        "dinov2": {"num_hidden_layers": 2, "hidden_size": 8, "num_attention_heads": 1, "patch_size": 4},
+    }
+    public = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **sizes[family]))
+    public.save_pretrained(tmp_path / "model")
+    cloning = learner([seen / "seen.hdf5"], "pretrained", encoder=str(tmp_path / "model"))
+    calls = []
+    with cloning.policy.eyes.network.register_forward_hook(lambda *_: calls.append(1)):
+        cloning.advance(0.0)
+    save_policy(cloning.policy, tmp_path / "policy.safetensors")
+    (tmp_path / "model" / "model.safetensors").unlink()
+    torch.save(public.state_dict(), tmp_path / "model" / "pytorch_model.bin")
+    with pytest.raises(DemoforgeError, match=r"no usable model\.safetensors"):
+        learner([seen / "seen.hdf5"], "pretrained", encoder=str(tmp_path / "model"))
+    policy, weights = load_policy(tmp_path / "policy.safetensors"), public.state_dict()
+    assert not calls and all(torch.equal(weights[key], each) for key, each in policy.eyes.network.state_dict().items())
+    with EpisodeFile(seen / "seen.hdf5") as file:
+        obs = {key: value[0] for key, value in file[0].obs.items()}
+    assert np.array_equal(policy.act(obs), cloning.policy.act(obs))
+
+
+def test_an_encoder_that_cannot_be_had_is_named(seen, tmp_path, cli_error, monkeypatch):
+    pytest.importorskip("transformers")
+
+    def offline(*_, **__):
+        raise OSError("the network is down")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    train = ("train", seen / "seen.hdf5", "-o", tmp_path / "out.safetensors", "--method", "pretrained")
+    assert '"microsoft/resnet-18" is no folder, and cannot be downloaded' in cli_error(*train)
+    (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoModel": "code.Mine"}}')
+    assert "resnet or dinov2" in cli_error(*train, "--encoder", tmp_path)
+
+
+def test_resnet_18_by_name(seen, tmp_path, cli, brief):
+    try:
+        hub.model_folder("microsoft/resnet-18")
+    except DemoforgeError as error:
+        pytest.skip(str(error))
+    words = ("--method", "pretrained", "--cameras", "wrist", "--steps", 2)
+    assert cli("train", seen / "seen.hdf5", "-o", tmp_path / "policy.safetensors", *words)["episodes"] == 2
