@@ -58,6 +58,6 @@ class CameraPolicy(FlowPolicy):
 
     def fit_normalisation(self, features: Tensor) -> None:
         """Of the arm's own features. The sight is of order one, and changes as it is learned."""
-        own = features.shape[1]
-        self.centre[:own] = features.mean(0)
-        self.spread[:own] = features.std(0, correction=0).clamp(min=self.features.least_spread)
+        if own := features.shape[1]:
+            self.centre[:own] = features.mean(0)
+            self.spread[:own] = features.std(0, correction=0).clamp(min=self.features.least_spread)
