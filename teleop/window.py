@@ -14,6 +14,7 @@ from imgui_bundle import imgui
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.render.context import ADVICE, window_context
 from demoforge.sim.render.room import BACKGROUND
+from demoforge.sim.silence import silenced
 from demoforge.teleop import gui, widgets
 from demoforge.teleop.pacing import Paced
 from demoforge.teleop.quality import Governor
@@ -133,7 +134,8 @@ def has_display() -> bool:
     # Or Windows would blur the picture on a scaled display, and stretch the window past the edges of a laptop's.
     os.environ.setdefault("SDL_WINDOWS_DPI_AWARENESS", "permonitorv2")
     try:
-        pygame.display.init()
+        with silenced():  # With no display, libwayland complains on standard error.
+            pygame.display.init()
     except pygame.error:
         return False
     return pygame.display.get_driver() not in ("offscreen", "dummy") or "SDL_VIDEODRIVER" in os.environ
