@@ -29,6 +29,8 @@ class Hand(NamedTuple):
     """From 0 to 1."""
     stick: tuple[float, float] = (0.0, 0.0)
     """To the right and ahead, from -1 to 1."""
+    joints: tuple[Vector, ...] = ()
+    """Where a bare hand's 25 joints are, in WebXR's order."""
 
 
 class Reading(NamedTuple):

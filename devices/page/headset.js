@@ -11,6 +11,8 @@ const FREE = [0.9, 0.92, 1, 0.6], HOLDING = [0.3, 0.75, 1.2, 0.8], BALL = 0;
 const PINCHED = 0.01, APART = 0.06;
 /** A finger's tip to its root over its length, below which it becomes curled and above which it stops being so. */
 const CURLED = 0.55, UNCURLED = 0.7;
+/** Joints are sent as whole numbers of these metres from the wrist, up to a limit that no hand reaches. */
+const JOINT_UNIT = 1e-4, FURTHEST = 9999;
 const BONES = ["metacarpal", "phalanx-proximal", "phalanx-intermediate", "phalanx-distal", "tip"];
 
 /** A session whose `origin` counts the times that the user has recentred it. Rejects if the user declines. */
@@ -89,8 +91,10 @@ function readHand(joints, wasCurled, keyAt) {
   const clutch = straightness.reduce((a, b) => a + b) / 3 < (wasCurled ? UNCURLED : CURLED);
   const tip = joints.get("index-finger-tip"), gap = distance(tip, joints.get("thumb-tip"));
   const key = clutch ? undefined : keyAt(tip);
+  const wrist = joints.get("wrist"), offsets = [...joints.values()].map((pose) => (
+    [0, 1, 2].map((axis) => clamp(Math.round((pose[axis] - wrist[axis]) / JOINT_UNIT), -FURTHEST, FURTHEST))));
   return {
-    hand: { pose: joints.get("wrist"), clutch, trigger: clamp((APART - gap) / (APART - PINCHED), 0, 1) },
+    hand: { pose: wrist, clutch, trigger: clamp((APART - gap) / (APART - PINCHED), 0, 1), joints: offsets },
     held: key ? [key] : [],
     balls: [...joints.values()].map((pose) => [pose, 0.014]),
   };

@@ -13,6 +13,8 @@ from scripted_hands import copy_planner
 from scripted_page import until
 
 from demoforge.episodes.store import EpisodeFile
+from demoforge.planners.hands import read_track
+from demoforge.planners.hands.retargeting import pinches
 
 HERE = Path(__file__).parent
 IWER = HERE / "node_modules" / "iwer" / "build" / "iwer.min.js"
@@ -132,6 +134,14 @@ def assert_shows_both_cubes(picture):
     assert ((red > 2 * green) & (red > 90)).sum() > 20 and ((green > 1.4 * red) & (green > 1.3 * blue)).sum() > 20
 
 
+def on_keep(visitor):
+    """The pose of the left hand at which its index finger's tip touches that key."""
+    joints = "device.hands.left[IWER.P_HAND_INPUT].poses.default.jointTransforms"
+    tip = visitor.page.evaluate(f"[...{joints}['index-finger-tip'].offsetMatrix].slice(12, 15)")
+    key = Rotation.from_euler("YX", (0.75, -0.4)).apply((-0.045, -0.11, 0)) + (-0.4, 1.6 - 0.17, -0.36)
+    return (key - tip).tolist(), LEVEL
+
+
 def solved(host, cli):
     report = cli("replay", host.path, "--check")
     assert (host.report["successes"], report["successes"], report["max_drift"]) == (1, 1, 0)
@@ -224,12 +234,31 @@ def test_the_system_menu_and_a_drop_pause_and_a_button_keeps(browser, serve, mod
             assert host.session.targets()[0][0] == pytest.approx(target, abs=1e-3)
             if mode == "controllers":
                 visitor.inputs["left"]["buttons"] = {"y-button": 1}
-            else:  # The left index finger's tip goes to the key.
-                joints = "device.hands.left[IWER.P_HAND_INPUT].poses.default.jointTransforms"
-                tip = visitor.page.evaluate(f"[...{joints}['index-finger-tip'].offsetMatrix].slice(12, 15)")
-                key = Rotation.from_euler("YX", (0.75, -0.4)).apply((-0.045, -0.11, 0)) + (-0.4, 1.6 - 0.17, -0.36)
-                visitor.inputs["left"]["pose"] = (key - tip).tolist(), LEVEL
+            else:
+                visitor.inputs["left"]["pose"] = on_keep(visitor)
             yield from visitor.wait(3)
 
     report = serve(script, "teleop", "stack").report
     assert (report["episodes"], report["successes"]) == (1, 0)
+
+
+def test_the_page_records_a_bare_hands_joints_in_a_scene_with_no_robot(browser, serve, cli, tmp_path):
+    def script(host):
+        visitor = Visitor(browser, host, "hands")
+        with visitor.page:
+            yield
+            yield from visitor.enter()
+            visitor.inputs["right"]["pose"] = (0.0, 1.28, -0.25), LEVEL
+            yield from visitor.wait(3)
+            visitor.inputs["right"] |= {"clutch": True, "closed": True}
+            yield from visitor.wait(3)
+            visitor.inputs["head"]["pose"] = (0.0, 1.6, 0.0), Rotation.from_euler("x", -0.6).as_quat().tolist()
+            assert_shows_both_cubes(visitor.tick("miming"))
+            yield
+            visitor.inputs["left"]["pose"] = on_keep(visitor)
+            yield from visitor.wait(3)
+
+    report = serve(script, through=lambda *_: cli("hands", "record", "stack", "--port", 0, "-o", tmp_path)).report
+    joints = np.array(read_track(tmp_path / "track_0_00000.json").joints)
+    assert report["tracks"] == 1 and pinches(joints)[[0, -1]].tolist() == [False, True]
+    assert joints[0, 0] == pytest.approx((0.15 + 0.25, 0.0, 0.42 - 0.32), abs=1e-3)
