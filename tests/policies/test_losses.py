@@ -188,12 +188,12 @@ def test_sac_pays_for_entropy_and_tunes_its_price(practice, losses, density):
     assert (loss - slope * learner.log_temperature).item() == pytest.approx(0.01 * density - 0.55, abs=1e-4)
 
 
-def test_guided_never_values_a_step_below_what_followed_it(practice, losses):
-    learner = GuidedTd3(practice, Guided(**AT_ONCE, target_noise=0.0))
+def test_guided_never_values_a_step_far_below_what_followed_it(practice, losses):
+    learner = GuidedTd3(practice, Guided(**AT_ONCE, target_noise=0.0, trust=0.8))
     set_critics(learner.critics)
     learner.policy.network.silence(slice(7), unsquash(torch.tensor(0.5)).item())
     batch = batch_of(learner.policy, [0, 0], [0, 0], [1, 1], reward=[0.1, 0.1], discount=[0.5, 0.5], outcome=[0, 0.9])
-    targets = np.array([0.1 + 0.5 / (1 + math.exp(-1.5)), 0.9])
+    targets = np.array([0.1 + 0.5 / (1 + math.exp(-1.5)), 0.8 * 0.9])
     assert learner.target(batch).ravel().tolist() == pytest.approx(targets)
     learner.update(batch)
     values = 1 / (1 + np.exp([[-0.1], [-0.3]]))
