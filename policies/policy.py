@@ -14,7 +14,7 @@ from demoforge.episodes.episode import Episode
 from demoforge.policies.actions import Steps
 from demoforge.policies.features import SIGHT, Features, Reader
 from demoforge.policies.foreign import Foreign, PlainFeatures, PlainSteps
-from demoforge.policies.vision.eyes import LARGEST_LOOK, Eyes
+from demoforge.policies.vision.eyes import Eyes, pieces
 from demoforge.sim.cameras.darkroom import photograph
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
@@ -85,8 +85,7 @@ class Policy(nn.Module):
         if episode.states is None:
             raise DemoforgeError(f"The episode with seed {episode.seed} has no states, so no camera can see it.")
         sights = []
-        for start in range(0, len(episode.states), LARGEST_LOOK):
-            rows = slice(start, start + LARGEST_LOOK)
+        for rows in pieces(len(episode.states), self.eyes.shapes.values()):
             seen = photograph(self.setup, episode.states[rows], episode.seed)
             sights.append(self.eyes.look({key: value[rows] for key, value in episode.obs.items()} | seen))
         return episode.obs | {SIGHT: np.concatenate(sights)}
@@ -163,8 +162,8 @@ class PolicyActor(Actor):
         if memory.sight is None:
             memory.sight = np.zeros((memory.size, eyes.size), np.float32)
         waiting = np.flatnonzero(memory.left[slots] == 0)
-        for start in range(0, len(waiting), LARGEST_LOOK):
-            due = waiting[start : start + LARGEST_LOOK]
+        for rows in pieces(len(waiting), eyes.shapes.values()):
+            due = waiting[rows]
             memory.sight[slots[due]] = eyes.look({key: value[due] for key, value in obs.items()} | draw(due))
         return obs | {SIGHT: memory.sight[slots]}
 

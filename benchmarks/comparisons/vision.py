@@ -50,7 +50,7 @@ def contrastive(folder, seed):
     """15 s of `pretrain` on 150 episodes' pictures and 15 s of `contrastive` on 25 of them as demos, against 30 s of
     `pixels` on those 25. The camera is `front`, and each episode has its own colours and light."""
     path, few, encoder = filmed(folder, 150, seed, "front", random_look=LOOKS), folder / "few.hdf5", folder / "encoder"
-    Filter(path, output=few, first=25).run()
+    Filter(file=path, output=few, first=25).run()
     save_encoder(pretrain(Footage([path]), cpu_budget(15), seed=seed)[0], encoder)
     return cloned(few, TRAIN["contrastive"].but(encoder=str(encoder)), 15, seed), cloned(few, TRAIN["pixels"], 30, seed)
 

@@ -1,6 +1,7 @@
 """What every encoder of pictures or clouds looks like to a policy."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,8 +10,13 @@ from torch import Tensor, nn
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
 
-LARGEST_LOOK = 64
-"""Rows that are encoded at once."""
+MOST_ROWS, MOST_NUMBERS = 64, 2**26
+
+
+def pieces(count: int, shapes: Iterable[Sequence[int]]) -> list[slice]:
+    """`count` rows of observations with these shapes, in pieces that are small enough to hold and to encode at once."""
+    rows = min(max(MOST_NUMBERS // sum(map(math.prod, shapes)), 1), MOST_ROWS)
+    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 
 
 class Eyes(nn.Module):
@@ -60,6 +66,6 @@ class Eyes(nn.Module):
 
     @torch.no_grad()
     def look(self, obs: Observations) -> np.ndarray:
-        """The sight of up to `LARGEST_LOOK` observations, with no augmentation."""
+        """The sight of one of the `pieces` of a batch, with no augmentation."""
         sight: np.ndarray = self.eval()(self.prepare(obs)).cpu().numpy()
         return sight

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from demoforge.episodes.store import EpisodeFile
-from demoforge.policies.vision.eyes import LARGEST_LOOK
+from demoforge.policies.vision.eyes import pieces
 from demoforge.policies.vision.pixels import SIDE, resized, shrunk
 from demoforge.policies.vision.shelf import Shelf
 from demoforge.sim.errors import DemoforgeError
@@ -67,11 +67,13 @@ def _files(source: Path) -> list[Path]:
 
 def _episodes(path: Path) -> Iterator[Clip]:
     with EpisodeFile(path) as file:
-        if not (keys := [key for key, column in (file.columns.obs if file.columns else {}).items() if column.is_color]):
+        columns = file.columns.obs if file.columns else {}
+        if not (keys := [key for key, column in columns.items() if column.is_color]):
             raise DemoforgeError(f"{path} has no cameras. Add some with `demoforge data render`.")
         for (number, summary), key in itertools.product(enumerate(file.summaries()), keys):
-            starts = range(0, summary.steps, LARGEST_LOOK) if summary.label != "bad" else ()
-            yield (file.images(number, key, start, start + LARGEST_LOOK) for start in starts)
+            if summary.is_usable(failures=True):
+                parts = pieces(summary.steps, [columns[key].shape])
+                yield (file.images(number, key, part.start, part.stop) for part in parts)
 
 
 def _video(path: Path) -> Clip:

@@ -44,7 +44,7 @@ def first_half(folder: Path) -> dict[str, Any]:
 class FrozenEyes(Eyes):
     def __init__(self, shapes: Mapping[str, Sequence[int]], model: Mapping[str, Any]) -> None:
         super().__init__(shapes, len(shapes) * Encoder.SIZE)
-        if sum(model.get("depths", ())) + model.get("num_hidden_layers", 0) > DEEPEST:
+        if sum(max(depth, 1) for depth in (*model.get("depths", ()), model.get("num_hidden_layers", 0))) > DEEPEST:
             raise ValueError(f"its encoder has over {DEEPEST} layers")
         self.network = hub.build_model(model, FAMILIES).requires_grad_(False)
         config = self.network.config

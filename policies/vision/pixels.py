@@ -14,7 +14,7 @@ SIDE = 64
 SHIFT = 1 / 12
 """The most by which augmentation moves a picture, as a share of its longer side."""
 LIGHT = 0.4
-"""The most by which it changes a picture's red, green or blue, as a share."""
+"""The most by which augmentation changes a picture's red, green or blue, as a share."""
 
 
 def resized(pictures: Tensor, height: int, width: int) -> Tensor:

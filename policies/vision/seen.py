@@ -11,7 +11,7 @@ from demoforge.episodes.store import EpisodeFile
 from demoforge.policies.demos import Demos, moving
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.transitions import Horizon, Table
-from demoforge.policies.vision.eyes import LARGEST_LOOK, Eyes
+from demoforge.policies.vision.eyes import Eyes, pieces
 from demoforge.policies.vision.points import CLOUD
 from demoforge.policies.vision.policy import CameraPolicy, own_features
 from demoforge.policies.vision.shelf import Shelf
@@ -92,13 +92,13 @@ def seen_table(demos: Demos, policy: CameraPolicy) -> tuple[Table, Shelf]:
     own, eyes, shelf = own_features(policy.task), policy.eyes, Shelf()
 
     def shelve(eyes: Eyes, file: EpisodeFile, number: int, episode: Episode, kept: np.ndarray) -> None:
-        for start in range(0, len(episode), LARGEST_LOOK):
-            if not len(wanted := start + np.flatnonzero(kept[start : start + LARGEST_LOOK])):
+        for piece in pieces(len(episode), eyes.shapes.values()):
+            if not len(wanted := piece.start + np.flatnonzero(kept[piece])):
                 continue
             if episode.states is not None:
                 seen = photograph(policy.setup, episode.states[wanted], episode.seed)
             else:
-                seen = {key: file.images(number, key, start, wanted[-1] + 1)[wanted - start] for key in eyes.shapes}
+                seen = {key: file.images(number, key, piece.start, piece.stop)[kept[piece]] for key in eyes.shapes}
             shelf.add(eyes.prepare({key: value[wanted] for key, value in episode.obs.items()} | seen))
 
     def rows(index: int) -> Iterator[np.ndarray]:

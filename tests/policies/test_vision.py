@@ -20,6 +20,7 @@ from demoforge.policies.vision import pixels
 from demoforge.policies.vision.cloning import CameraCloning, continuing
 from demoforge.policies.vision.contrastive import info_nce
 from demoforge.policies.vision.encoder_file import load_encoder
+from demoforge.policies.vision.eyes import pieces
 from demoforge.policies.vision.footage import Footage
 from demoforge.policies.vision.points import PointEyes
 from demoforge.policies.vision.seen import seen_table
@@ -109,6 +110,11 @@ def test_a_shelf_gives_back_its_rows_and_keeps_none_in_memory():
     assert torch.equal(taken[0], pictures[[3, 7]]) and torch.equal(taken[1], grids[[3, 7]]) and peak < 1e6
 
 
+def test_large_pictures_are_taken_a_few_at_a_time():
+    assert pieces(100, [(48, 48, 3)]) == [slice(0, 64), slice(64, 100)]
+    assert pieces(2, [(2048, 2048, 3)] * 16) == [slice(0, 1), slice(1, 2)]
+
+
 def test_a_file_without_the_cameras_is_drawn_to_the_same_rows(seen):
     policy = load_policy(seen / "pixels.safetensors")
     (table, shelf), (other, drawn) = (seen_table(Demos([seen / name]), policy) for name in ("seen.hdf5", "blind.hdf5"))
@@ -154,7 +160,7 @@ def test_the_actor_draws_once_a_chunk_what_gymnasium_shows(seen, monkeypatch):
     assert np.allclose(episode.actions, actions, atol=1e-5) and len(drawn) == math.ceil(9 / policy.stride)
 
 
-def test_a_camera_policy_is_scored_filmed_and_fine_tuned(seen, tmp_path, cli, brief):
+def test_a_camera_policy_is_scored_and_fine_tuned(seen, tmp_path, cli, brief):
     policy, tuned = seen / "pixels.safetensors", tmp_path / "tuned.safetensors"
     assert cli("eval", policy, "-n", 2, "-o", tmp_path / "tried.hdf5")["episodes"] == 2
     with EpisodeFile(tmp_path / "tried.hdf5") as file:
