@@ -31,9 +31,10 @@ class Train(Learning):
     in a folder; by default microsoft/resnet-18."""
 
     def run(self) -> Report:
-        from demoforge.policies import Demos, train
+        from demoforge.policies import train
 
-        recipe, demos = self._recipe(), Demos(self.files, self.weights)
+        recipe = self._recipe()
+        demos = recipe.demos(self.files, self.weights)
         inputs = demos.paths + [Path(self.encoder)] * Path(self.encoder).is_file()
         return self.learn(self.method, inputs, functools.partial(train, demos, recipe, self.budget()))
 

@@ -16,13 +16,16 @@ from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.foreign import Foreign
 from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.policy import Policy
+from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.residual import ResidualPolicy
 from demoforge.policies.vision.policy import CameraPolicy
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 
 FORMAT_VERSION = 1
-KINDS: dict[str, type[Policy]] = {policy.kind: policy for policy in (GaussianPolicy, FlowPolicy, CameraPolicy)}
+KINDS: dict[str, type[Policy]] = {
+    policy.kind: policy for policy in (GaussianPolicy, FlowPolicy, CameraPolicy, WaypointPolicy)
+}
 LONGEST_TIME_LIMIT = 1_000_000
 
 

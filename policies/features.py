@@ -63,11 +63,11 @@ class Features:
         self._arms = len(task.arms)
         self._poses = scene.start_state(0)[layout.object_pose : layout.object_vel].reshape(-1, 7)
         self._observed = [(index, body.name) for index, body in enumerate(task.objects) if body.observed]
-        self._turning = np.array([body.kind == "movable" or len(set(body.start.yaw)) > 1 for body in task.objects])
+        self.turning = np.array([body.kind == "movable" or len(set(body.start.yaw)) > 1 for body in task.objects])
         self._symmetries = np.array([np.resize(symmetries(body), (24, 4)) for body in task.objects])
         related = sorted({fact.bodies for fact in task.goal if len(fact.bodies) == 2})
         self._pairs = np.array([[scene.names.index(name) for name in pair] for pair in related], int).reshape(-1, 2)
-        per_arm = PER_ARM + PER_OFFSET * len(task.objects) + 3 * int(self._turning.sum())
+        per_arm = PER_ARM + PER_OFFSET * len(task.objects) + 3 * int(self.turning.sum())
         self._relations = self._arms * per_arm + PER_OFFSET * len(self._pairs)
         related_keys = [*ARM_KEYS, *(f"{name}_{part}" for _, name in self._observed for part in ("pos", "quat"))]
         unused = JOINT_KEYS - {"joint_target"} if scene.setup.action_mode == "joint" else JOINT_KEYS
@@ -82,7 +82,7 @@ class Features:
         for index, name in self._observed:
             poses[:, index, :3], poses[:, index, 3:] = obs[f"{name}_pos"], obs[f"{name}_quat"]
         table = np.empty((count, self.size), np.float32)
-        _relate(_arms(obs, self._arms), poses, self._turning, self._symmetries, self._pairs, table)
+        _relate(_arms(obs, self._arms), poses, self.turning, self._symmetries, self._pairs, table)
         if self._others:
             others = np.concatenate([obs[key] for key in self._others], axis=1)
             table[:, self._relations :] = np.concatenate([2 * others, np.tanh(others / FAR)], axis=1)

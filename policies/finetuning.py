@@ -71,6 +71,8 @@ def _starting_policy(
     recipe: Recipe, policy: Policy | None, demos: Demos | None, setup: Setup | None, device: torch.device
 ) -> GaussianPolicy:
     """A policy that RL cannot train itself, such as a flow, gets a residual, whatever the method."""
+    if recipe.transfer:
+        return recipe.transfer(policy, demos, setup).to(device)
     if policy and setup and (difference := policy.setup.difference(setup)):
         raise DemoforgeError(f"The policy was trained with another {difference}.")
     if demos and (wanted := policy.setup if policy else setup):
@@ -84,10 +86,14 @@ def _starting_policy(
         policy = cloning.policy
     elif demos:
         policy = GaussianPolicy(demos.task(), demos.time_limit).to(device)
+    elif setup and recipe.fresh:
+        policy = recipe.fresh(setup).to(device)
     elif setup:
         policy = GaussianPolicy(setup, round(SHORTEST_LIMIT * setup.control_hz)).to(device)
     else:
         raise DemoforgeError("There is nothing to start from. Give a policy, --demos or --task.")
-    if isinstance(policy, GaussianPolicy) and (not recipe.residual or isinstance(policy, ResidualPolicy)):
+    if recipe.wrap:
+        return recipe.wrap(policy).to(device)
+    if isinstance(policy, ResidualPolicy if recipe.residual else GaussianPolicy) and policy.direct:
         return policy
     return ResidualPolicy(policy).to(device)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -37,6 +37,8 @@ def log_density(raw: Tensor, mean: Tensor, log_spread: Tensor) -> Tensor:
 
 class GaussianPolicy(Policy):
     kind = "gaussian"
+    direct: ClassVar[bool] = True
+    """Whether its Gaussian is over the very steps that it takes. If not, only its own method can train it."""
 
     def __init__(
         self,
@@ -68,7 +70,12 @@ class GaussianPolicy(Policy):
         return mean, log_spread.clamp(*LOG_SPREADS)
 
     def choose(self, features: Tensor, memory: Memory, slots: np.ndarray) -> Tensor:
-        return squash(self(self.inputs(features, memory, slots))[0])
+        inputs = self.inputs(features, memory, slots)
+        return self.perform(self(inputs)[0], inputs, memory, slots)
+
+    def perform(self, raw: Tensor, inputs: Tensor, memory: Memory, slots: np.ndarray) -> Tensor:
+        """The steps to take, once `raw` is drawn from the Gaussian."""
+        return squash(raw)
 
     def sample(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """A step, and the log density of its tanh. Gradients flow through both."""

@@ -10,7 +10,7 @@ from demoforge.episodes.episode import Episode
 from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME, rollout
 from demoforge.policies.arena import Arena
 from demoforge.policies.demos import Demos
-from demoforge.policies.gaussian import GaussianPolicy, log_density, squash
+from demoforge.policies.gaussian import GaussianPolicy, log_density
 from demoforge.policies.learner import Learner, Metrics
 from demoforge.policies.policy import PolicyActor
 from demoforge.policies.rewards import Reward
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
     raw: np.ndarray
     """(T, A): what was drawn from the Gaussian."""
     steps: np.ndarray
-    """(T, A): the same, squashed."""
+    """(T, A): the steps that this led to."""
     log_densities: np.ndarray
     """(T,), under the policy as it was at each step."""
     rewards: np.ndarray
@@ -81,7 +81,8 @@ class Explorer(PolicyActor):
         mean, log_spread = self.policy(inputs)
         log_spread = log_spread + self.log_scales[slots]
         raw = torch.addcmul(mean, torch.randn_like(mean), log_spread.exp())
-        rows = torch.cat([inputs, raw, squash(raw), log_density(raw, mean, log_spread)[:, None]], 1).cpu().numpy()
+        steps = self.policy.perform(raw, inputs, self.memory, slots)
+        rows = torch.cat([inputs, raw, steps, log_density(raw, mean, log_spread)[:, None]], 1).cpu().numpy()
         self._rows[slots, self._times[slots]] = rows
         self._times[slots] += 1
         return self.policy.steps.to_actions(obs, rows[:, self._ends[1] : self._ends[2]])

@@ -6,15 +6,21 @@ from typing import Any
 
 import torch
 
+from demoforge.policies.demos import Demos
+from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.guided import Guided, GuidedTd3
 from demoforge.policies.iql import ImplicitQLearning, Iql
 from demoforge.policies.learner import Learner
 from demoforge.policies.off_policy import OffPolicy, Sac
 from demoforge.policies.offline import Cloning, FlowCloning, Offline
 from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
+from demoforge.policies.policy import Policy
+from demoforge.policies.reaching import WaypointPolicy
+from demoforge.policies.roaming import GoalReaching, Reaching
 from demoforge.policies.starts import StartsName
 from demoforge.policies.vision.cloning import CameraCloning, Seeing
 from demoforge.sim.errors import DemoforgeError, unknown
+from demoforge.sim.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,14 @@ class Recipe:
     """Whether to freeze the given policy and learn a correction, even where it could be trained itself."""
     clone_first: bool = False
     """Whether to begin by cloning the demos, where no policy is given."""
+    fresh: Callable[[Setup], GaussianPolicy] | None = None
+    """What makes the policy to begin with from the task alone, where that is not a plain Gaussian one."""
+    demos: type[Demos] = Demos
+    """What its files are read as."""
+    transfer: Callable[[Policy | None, Demos | None, Setup | None], GaussianPolicy] | None = None
+    """What makes the policy to begin with, where the given one may come from another task."""
+    wrap: Callable[[Policy], GaussianPolicy] | None = None
+    """What turns the given or cloned policy into the method's own kind."""
 
     def but(self, **settings: Any) -> "Recipe":
         return replace(self, settings=replace(self.settings, **settings))
@@ -49,6 +63,7 @@ FINETUNE = {
     "dapg": Recipe(Ppo, OnPolicy(pull=DemoGradient()), clone_first=True),
     "sac": Recipe(Sac, OffPolicy()),
     "rlpd": Recipe(Sac, OffPolicy(demo_share=0.5, layer_norm=True, entropy_in_target=False)),
+    "waypoints": Recipe(GoalReaching, Reaching(), fresh=WaypointPolicy),
 }
 
 
