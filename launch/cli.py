@@ -19,6 +19,7 @@ COMMANDS = {
     "generate": ("generate:Generate", "collect demos with the planner or a policy"),
     "hands record": ("hands:Record", "record your bare hand acting a task out, with no robot"),
     "hands repair": ("hands:Repair", "turn hand tracks into demos"),
+    "histories": ("histories:Histories", "record a learner that searches for hidden goals"),
     "replay": ("replay:Replay", "review, check or film recorded episodes"),
     "train": ("train:Train", "learn a policy from demos"),
     "pretrain": ("pretrain:Pretrain", "learn an image encoder from unlabelled episodes or videos"),

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from demoforge.launch.command import Count, OptionalOutput, Report, check_range, claim, progress
+from demoforge.launch.context import Context
 from demoforge.launch.physics import RandomWords
-from demoforge.launch.workers import Parallel
 from demoforge.sim.seeds import episode_seeds
 from demoforge.sim.setup import Engine, Setup
 
 if TYPE_CHECKING:
     from demoforge.episodes.episode import Episode
     from demoforge.episodes.store import EpisodeWriter
-    from demoforge.policies import Score
+    from demoforge.policies import Policy, Score
 
 
 @dataclass(frozen=True)
-class Eval(Parallel):
+class Eval(Context):
     """Score a policy on starts that no demo, training or validation has used."""
 
     policy: Annotated[Path, tyro.conf.Positional]
@@ -48,6 +48,7 @@ class Eval(Parallel):
 
         from demoforge.episodes.loop import DIVERGED
         from demoforge.episodes.store import EpisodeWriter
+        from demoforge.launch.actors import check_fit
         from demoforge.launch.attempts import Job
         from demoforge.policies import Score, load_policy
         from demoforge.policies.checkpoint import LONGEST_TIME_LIMIT
@@ -57,8 +58,10 @@ class Eval(Parallel):
         check_range("--video-episodes", self.video_episodes, 1, 1000)
         torch.set_num_threads(1)
         policy, seeds = load_policy(self.policy), episode_seeds("evaluation", self.seed)[: self.episodes]
+        policy = self.instructed(policy, self.view, bool(self.output))
         learned = policy.setup
         setup = learned.with_physics(self.engine or learned.engine, self.random_physics or learned.random_physics)
+        check_fit(policy, self.policy, setup)
         time_limit = policy.time_limit if self.time_limit is None else self.time_limit
         check_range("--time-limit", time_limit, 1, LONGEST_TIME_LIMIT)
         if self.video:
@@ -68,7 +71,9 @@ class Eval(Parallel):
             show = stack.enter_context(progress("Evaluating", self.episodes))
             writer = stack.enter_context(EpisodeWriter(self.output, setup)) if self.output else None
             if self.view:
-                episodes = _watch(self.policy, setup, seeds, time_limit, writer)
+                episodes = _watch(policy, setup, seeds, time_limit, writer)
+            elif policy.in_context:
+                episodes = policy.play(setup, seeds, time_limit)
             else:
                 job = Job(setup, str(self.policy.absolute()), time_limit, min(len(seeds), BATCH))
                 run = stack.enter_context(self.pool(job, job.worthwhile(len(seeds))))
@@ -84,7 +89,9 @@ class Eval(Parallel):
                 show(score.episodes)
         if not score.episodes:
             return Report({"episodes": 0, "success_rate": None}, "You left before the first episode ended.")
-        lines = [score_words(score, time_limit)] + [f"Episodes: {self.output}"] * bool(self.output)
+        more = self.breakdown(policy)
+        lines = [score_words(score, time_limit), *more.text.splitlines()]
+        lines += [f"Episodes: {self.output}"] * bool(self.output)
         if self.video:
             from demoforge.episodes.video import write_video
             from demoforge.sim.scene import get_scene
@@ -92,17 +99,17 @@ class Eval(Parallel):
             write_video(self.video, get_scene(setup), (filmed[seed] for seed in sorted(filmed)))
             lines.append(f"Video: {self.video}")
         values = {"engine": setup.engine, "video": self.video, "file": self.output}
-        return Report(score_values(score, time_limit) | values, "\n".join(lines))
+        return Report(score_values(score, time_limit) | values | more.values, "\n".join(lines))
 
 
 def _watch(
-    policy: Path, setup: Setup, seeds: range, time_limit: int, writer: "EpisodeWriter | None"
+    policy: "Policy", setup: Setup, seeds: range, time_limit: int, writer: "EpisodeWriter | None"
 ) -> Iterator["Episode"]:
     """The episodes that the user saw to their end. Only those that the policy solved alone are successes."""
-    from demoforge.launch.actors import make_actor
+    from demoforge.policies import PolicyActor
     from demoforge.teleop import watch
 
-    actor = make_actor(str(policy), setup, 1)
+    actor = PolicyActor(policy, 1)
     for episode in watch(setup, actor, seeds, time_limit, writer):
         yield replace(episode, success=episode.success and episode.source == actor.name)
 

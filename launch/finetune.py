@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 
@@ -85,10 +85,10 @@ class Finetune(learning.Learning):
         from demoforge.policies.audit import check_detector, score_pushed
         from demoforge.policies.rewards import REWARDS, LearnedReward, save_reward
 
-        assert run.practice
+        assert run.practice and run.learner
         policy, reward, pushes, count = run.policy, run.practice.reward, run.practice.pushes, learning.FINAL_EPISODES
-        values: dict[str, Any] = {"reward": reward.name}
-        lines = []
+        values, lines = run.learner.findings(policy, count)
+        values.setdefault("reward", reward.name)
         if isinstance(reward, LearnedReward) and reward.reusable and self.reward in REWARDS:
             save_reward(reward, path := folder / "reward.safetensors")
             values["reward_file"] = str(path)
@@ -96,10 +96,7 @@ class Finetune(learning.Learning):
         if reward.measure == "detected":
             found = check_detector(policy, reward, count, self.seed)
             values |= found._asdict()
-            lines.append(
-                f"The {reward.name} called {found.claimed} of {count} episodes successes, {found.false_positives} of "
-                f"them while the goal was not met, and missed {found.missed}."
-            )
+            lines.append(found.words(reward.name, count))
         if pushes:
             actor, start = PolicyActor(policy, count), run.practice.starts.validation_state
             rate = score_pushed(policy.setup, actor, start, policy.time_limit, pushes, count, self.seed).rate

@@ -110,7 +110,7 @@ class Learning:
                 "success": f"{best.score.rate:.1%} in validation",
                 "detected": f"{best.score.rate:.1%} in validation, as the learned reward judges success",
                 "paid": f"paid {best.paid or 0:.3g} an episode in validation",
-                "latest": "the last, since a reward that changes cannot rank policies",
+                "latest": "the last, since this run has no score to rank policies by",
             }
             lines.append(f"Kept {kept} ({why[run.measure]}) as {self.output}.")
             lines.append(score_words(score, run.policy.time_limit))

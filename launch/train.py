@@ -20,15 +20,16 @@ class Train(Learning):
     """Learn a policy from episode files. After a kill, the same command resumes."""
 
     files: Annotated[tuple[Path, ...], tyro.conf.Positional]
-    """Episode files of one task."""
+    """Episode files of one task, or of several goals in one scene for language and one_shot."""
     method: str = "bc"
     """bc clones the successes; flow clones chunks of actions, for people's demos; iql also learns from failures.
-    pixels, points, contrastive and pretrained see through the demos' cameras, and never the objects' poses."""
+    pixels, points, contrastive and pretrained see through the demos' cameras, and never the objects' poses.
+    language is told its goal in words, one_shot is shown one demo, and distillation learns from `histories`."""
     cameras: Annotated[tuple[str, ...], tyro.conf.arg(metavar="C ...")] = ()
     """Let the policy see through only these of the demos' cameras."""
     encoder: str = ""
     """For contrastive, the file from `demoforge pretrain`. For pretrained, a ResNet or DINOv2 model on Hugging Face or
-    in a folder; by default microsoft/resnet-18."""
+    in a folder; by default microsoft/resnet-18. For language, a BERT sentence encoder; by default MiniLM."""
 
     def run(self) -> Report:
         from demoforge.policies import train
@@ -43,10 +44,10 @@ class Train(Learning):
         from demoforge.policies.vision.cloning import Seeing
 
         recipe = find_recipe(TRAIN, self.method)
-        if self.encoder and self.method not in ("contrastive", "pretrained"):
-            raise DemoforgeError(f"--encoder goes with --method contrastive or pretrained, not with {self.method}.")
+        if self.encoder and self.method not in ("contrastive", "pretrained", "language"):
+            raise DemoforgeError(f"--encoder goes with contrastive, pretrained or language, not with {self.method}.")
         if isinstance(recipe.settings, Seeing):
             return recipe.but(cameras=self.cameras, encoder=self.encoder)
         if self.cameras:
             raise DemoforgeError(f"The method {self.method} sees the state, not --cameras. Use --method pixels.")
-        return recipe
+        return recipe.but(encoder=self.encoder) if self.encoder else recipe

@@ -25,6 +25,12 @@ class Detections(NamedTuple):
     missed: int
     """Those in which the task's goal was met at the time limit, and the detector had not ended them."""
 
+    def words(self, detector: str, episodes: int) -> str:
+        return (
+            f"The {detector} called {self.claimed} of {episodes} episodes successes, {self.false_positives} of "
+            f"them while the goal was not met, and missed {self.missed}."
+        )
+
 
 def check_detector(policy: Policy, detector: Reward, episodes: int = 200, seed: int = 0) -> Detections:
     """On the policy's own episodes from evaluation seeds, which is where practice will have found any weakness."""

@@ -1,6 +1,7 @@
 """Checkpoints: safetensors files whose header holds the task and the architecture as JSON. Nothing is unpickled."""
 
 import json
+import pkgutil
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,24 @@ import torch
 from torch import Tensor
 
 from demoforge.episodes.staging import staged
-from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.foreign import Foreign
-from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.policy import Policy
-from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.residual import ResidualPolicy
-from demoforge.policies.vision.policy import CameraPolicy
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Setup
 
 FORMAT_VERSION = 1
-KINDS: dict[str, type[Policy]] = {
-    policy.kind: policy for policy in (GaussianPolicy, FlowPolicy, CameraPolicy, WaypointPolicy)
+KINDS = {
+    "gaussian": "gaussian:GaussianPolicy",
+    "flow": "flow:FlowPolicy",
+    "camera": "vision.policy:CameraPolicy",
+    "language": "context.language:LanguagePolicy",
+    "one_shot": "context.one_shot:OneShotPolicy",
+    "distillation": "context.distillation:DistilledPolicy",
+    "waypoints": "reaching:WaypointPolicy",
+    "q_function": "self_collection.q_policy:QPolicy",
 }
+"""Each kind of policy's `module:Class` under `policies`. Only the one that a checkpoint names is imported."""
 LONGEST_TIME_LIMIT = 1_000_000
 
 
@@ -85,7 +90,8 @@ def _build(task: Setup | Foreign, time_limit: int, architecture: dict[str, Any])
     options = dict(architecture)
     if (kind := options.pop("kind")) == ResidualPolicy.kind:
         return ResidualPolicy(_build(task, time_limit, options.pop("base")), **options)
-    return KINDS[kind](task, time_limit, **options)
+    made: type[Policy] = pkgutil.resolve_name(f"demoforge.policies.{KINDS[kind]}")
+    return made(task, time_limit, **options)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:

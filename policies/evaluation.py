@@ -46,6 +46,8 @@ class Score:
 
 def play(policy: Policy, seeds: Sequence[int], time_limit: int | None = None) -> Iterator[Episode]:
     """The policy's episodes from these seeds, in the order in which they end."""
+    if policy.in_context:
+        return policy.play(policy.setup, seeds, time_limit or policy.time_limit)
     size = min(len(seeds), BATCH)
     return rollout(Env(policy.setup, size), PolicyActor(policy, size), seeds, time_limit or policy.time_limit)
 

@@ -60,16 +60,18 @@ def finetune(
         restorable = demos and next(demos.watched(0, failures=True, states=True, keys=())).states is not None
         starts = (kind.starts or recipe.starts) if restorable else "task"
     where = STARTS[starts](scene, min(paid.horizon or trained.time_limit, trained.time_limit), demos)
-    practice = Practice(trained, demos, where, paid, seed, paid.pushes_in(scene) if pushes is None else pushes)
+    pushes = paid.pushes_in(scene) if pushes is None else pushes
+    practice = Practice(trained, demos, where, paid, seed, pushes, output)
     checks = int(min(max(budget.steps / STEPS_PER_CHECK, 1), MOST_CHECKS))
-    run = supervise(recipe.learner(practice, recipe.settings), budget, checks, seed, output, resume, watch, began)
-    run.practice = practice
+    learner = recipe.learner(practice, recipe.settings)
+    run = supervise(learner, budget, checks, seed, output, resume, watch, began)
+    run.practice, run.learner = practice, learner
     return run
 
 
 def _starting_policy(
     recipe: Recipe, policy: Policy | None, demos: Demos | None, setup: Setup | None, device: torch.device
-) -> GaussianPolicy:
+) -> Policy:
     """A policy that RL cannot train itself, such as a flow, gets a residual, whatever the method."""
     if recipe.transfer:
         return recipe.transfer(policy, demos, setup).to(device)

@@ -1,7 +1,7 @@
 """What the three loops (offline, on-policy, off-policy) look like from outside."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,10 @@ class Learner(nn.Module):
     def advance(self, progress: float) -> Metrics:
         """Do a little work, with the share `progress` of the budget spent."""
         raise NotImplementedError
+
+    def findings(self, policy: Policy, episodes: int) -> tuple[dict[str, Any], list[str]]:
+        """What it adds to the report, as values and as lines, from at most this many episodes by the kept policy."""
+        return {}, []
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor([self.updates, self.env_steps, self.episodes])

@@ -1,7 +1,7 @@
 """What all policies share, and a policy as an actor."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -20,6 +20,7 @@ from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.observe import Observations
 from demoforge.sim.scene import get_scene
 from demoforge.sim.setup import Setup
+from demoforge.sim.task import Task
 
 if TYPE_CHECKING:
     from demoforge.sim.env import Env
@@ -29,6 +30,8 @@ class Policy(nn.Module):
     """A network with its task, its normalisation and the time limit that it is scored under."""
 
     kind: ClassVar[str]
+    in_context: ClassVar[bool] = False
+    """Whether scoring it takes more than one plain run: several goals, or several tries. It then has a `play`."""
     centre: Tensor
     spread: Tensor
 
@@ -66,6 +69,14 @@ class Policy(nn.Module):
 
     def choose(self, features: Tensor, memory: "Memory", slots: np.ndarray) -> Tensor:
         """The best step (N, A) for each slot. Whatever must last until the next step goes in `memory`."""
+        raise NotImplementedError
+
+    def for_task(self, task: Task) -> "Policy":
+        """Itself, unless it has several goals and must be told which."""
+        return self
+
+    def play(self, setup: Setup, seeds: Sequence[int], time_limit: int) -> Iterator[Episode]:
+        """One episode for each seed, if it is `in_context`."""
         raise NotImplementedError
 
     def fit_normalisation(self, features: Tensor) -> None:

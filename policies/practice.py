@@ -1,6 +1,7 @@
 """A policy that explores, as an actor in the one loop, and the episodes that it gathers for a learner."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from demoforge.policies.arena import Arena
 from demoforge.policies.demos import Demos
 from demoforge.policies.gaussian import GaussianPolicy, log_density
 from demoforge.policies.learner import Learner, Metrics
-from demoforge.policies.policy import PolicyActor
+from demoforge.policies.policy import Policy, PolicyActor
 from demoforge.policies.rewards import Reward
 from demoforge.policies.starts import Start, TaskStarts
 from demoforge.policies.transitions import Horizon, Table
@@ -26,13 +27,15 @@ from demoforge.sim.seeds import episode_seeds
 class Practice(NamedTuple):
     """What an online learner is given."""
 
-    policy: GaussianPolicy
+    policy: Policy
     demos: Demos | None
     starts: TaskStarts
     reward: Reward
     seed: int
     pushes: float = 0.0
     """In metres a second: see `Arena`."""
+    output: Path | None = None
+    """The run's checkpoint, beside which a learner may keep the episodes that it collects."""
 
 
 class Trial(NamedTuple):
@@ -115,7 +118,9 @@ class OnlineLearner(Learner):
 
     def __init__(self, practice: Practice, envs: int, discount: float) -> None:
         super().__init__()
-        self.policy, self._demos, self.starts, self.reward, seed, self.pushes = practice
+        policy, self._demos, self.starts, self.reward, seed, self.pushes, _ = practice
+        assert isinstance(policy, GaussianPolicy)
+        self.policy = policy
         if self.reward.changes and not self.repays:
             raise DemoforgeError(
                 f"The {self.reward.name} reward changes as it learns, so a replay buffer's rewards would go stale. "

@@ -6,8 +6,12 @@ from typing import Any
 
 import torch
 
+from demoforge.policies.context.distillation import Distillation, Distilling
+from demoforge.policies.context.goals import Goals
+from demoforge.policies.context.language import Language, LanguageCloning
+from demoforge.policies.context.one_shot import OneShotCloning
+from demoforge.policies.context.prompted import Prompting
 from demoforge.policies.demos import Demos
-from demoforge.policies.gaussian import GaussianPolicy
 from demoforge.policies.guided import Guided, GuidedTd3
 from demoforge.policies.iql import ImplicitQLearning, Iql
 from demoforge.policies.learner import Learner
@@ -17,6 +21,8 @@ from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
 from demoforge.policies.policy import Policy
 from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.roaming import GoalReaching, Reaching
+from demoforge.policies.self_collection.q_policy import QPolicy, q_function
+from demoforge.policies.self_collection.qt_opt import QLearning, QtOpt
 from demoforge.policies.starts import StartsName
 from demoforge.policies.vision.cloning import CameraCloning, Seeing
 from demoforge.sim.errors import DemoforgeError, unknown
@@ -34,13 +40,13 @@ class Recipe:
     """Whether to freeze the given policy and learn a correction, even where it could be trained itself."""
     clone_first: bool = False
     """Whether to begin by cloning the demos, where no policy is given."""
-    fresh: Callable[[Setup], GaussianPolicy] | None = None
+    fresh: Callable[[Setup], Policy] | None = None
     """What makes the policy to begin with from the task alone, where that is not a plain Gaussian one."""
     demos: type[Demos] = Demos
     """What its files are read as."""
-    transfer: Callable[[Policy | None, Demos | None, Setup | None], GaussianPolicy] | None = None
+    transfer: Callable[[Policy | None, Demos | None, Setup | None], Policy] | None = None
     """What makes the policy to begin with, where the given one may come from another task."""
-    wrap: Callable[[Policy], GaussianPolicy] | None = None
+    wrap: Callable[[Policy], Policy] | None = None
     """What turns the given or cloned policy into the method's own kind."""
 
     def but(self, **settings: Any) -> "Recipe":
@@ -55,6 +61,9 @@ TRAIN = {
     "points": Recipe(CameraCloning, Seeing(eyes="points")),
     "contrastive": Recipe(CameraCloning, Seeing(eyes="contrastive")),
     "pretrained": Recipe(CameraCloning, Seeing(eyes="pretrained")),
+    "language": Recipe(LanguageCloning, Language(), demos=Goals),
+    "one_shot": Recipe(OneShotCloning, Prompting(), demos=Goals),
+    "distillation": Recipe(Distillation, Distilling()),
 }
 FINETUNE = {
     "guided": Recipe(GuidedTd3, Guided(), "demos", clone_first=True),
@@ -64,6 +73,7 @@ FINETUNE = {
     "sac": Recipe(Sac, OffPolicy()),
     "rlpd": Recipe(Sac, OffPolicy(demo_share=0.5, layer_norm=True, entropy_in_target=False)),
     "waypoints": Recipe(GoalReaching, Reaching(), fresh=WaypointPolicy),
+    "qt_opt": Recipe(QtOpt, QLearning(), fresh=QPolicy, wrap=q_function),
 }
 
 

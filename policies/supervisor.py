@@ -68,6 +68,8 @@ class Run:
     measure: Measure = "success"
     practice: Practice | None = None
     """Of a fine-tuning run that has ended, with its reward as that then stood."""
+    learner: Learner | None = None
+    """Of the same."""
 
 
 def supervise(

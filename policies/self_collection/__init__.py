@@ -1,0 +1,1 @@
+"""Robots that collect their own data: QT-Opt and MT-Opt."""
