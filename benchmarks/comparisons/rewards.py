@@ -116,13 +116,13 @@ class ShuffledCheckpoints(Checkpoints):
 
 
 def checkpoints(folder, seed):
-    """`checkpoints` against the same, shuffled: PPO from no policy on `lift`, with one demo whose actions are removed.
-    Its states also give both their starts."""
+    """`checkpoints` against the same, shuffled: PPO from no policy on `lift`, with nothing but the observations of
+    one demo, and so from ordinary starts."""
     demos = planner_demos(folder, "lift", 1, seed)
     print_cloning(demos, seed)
     with EpisodeWriter(folder / "watched.hdf5", demos.task()) as writer:
-        writer.add([dataclasses.replace(each, actions=None, extras={}) for each in demos.watched(0, states=True)])
-    return race(Demos([folder / "watched.hdf5"]), ("checkpoints", ShuffledCheckpoints), 30, seed)
+        writer.add([dataclasses.replace(each, actions=None, states=None, extras={}) for each in demos.watched(0)])
+    return race(Demos([folder / "watched.hdf5"]), ("checkpoints", ShuffledCheckpoints), 55, seed)
 
 
 class Replay(Actor):

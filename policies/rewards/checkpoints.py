@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from demoforge.episodes.episode import Episode
 from demoforge.policies.demos import Demos
@@ -14,6 +14,7 @@ from demoforge.policies.networks import Adam, Mlp
 from demoforge.policies.rewards.base import LearnedReward, draw, read_demos
 from demoforge.policies.rewards.wandering import wander
 from demoforge.sim.scene import Scene
+from demoforge.sim.seeds import episode_seeds
 from demoforge.sim.task import HOLD_STEPS
 
 
@@ -47,9 +48,13 @@ class Checkpoints(LearnedReward):
         paths = [self.see(episode.obs) for episode in episodes]
         moments = torch.cat([torch.cat([torch.linspace(0, 1, len(path))[:, None], path], 1) for path in paths])
         astray, size = self.see(wander(self.scene, episodes)), self.batch_size
+        starts = np.array([self.scene.start_state(seed) for seed in episode_seeds("training")[-size:]])
+        beginnings = pad(self.see(self.scene.observe(starts)), (1, 0))  # Any start is as early as the demos' own.
         optimiser = Adam(self.network.parameters(), 3e-3, weight_decay=0.1)
         for update in range(self.updates):
-            phases, shown = draw(moments, size).tensor_split([1], 1)
+            phases, shown = torch.cat([draw(moments, size - size // 6), draw(beginnings, size // 6)]).tensor_split(
+                [1], 1
+            )
             batch = torch.cat([shown, draw(astray, size // 2)])
             embedded = self.embed(batch.add_(torch.randn_like(batch), alpha=self.noise))
             wanted = torch.zeros(size, len(batch))
