@@ -60,11 +60,3 @@ class WaypointPolicy(GaussianPolicy):
         """What the network would do at the waypoint is taken off. Otherwise it comes to rest millimetres beside it."""
         mean, log_spread = super().forward(torch.cat([inputs, inputs.new_zeros(1, inputs.shape[1])]))
         return mean[:-1] - mean[-1], log_spread[:-1]
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("GoalReaching", "Reaching"):
-        raise AttributeError(name)
-    from demoforge.policies import roaming
-
-    return getattr(roaming, name)

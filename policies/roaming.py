@@ -84,12 +84,12 @@ class Roamer(Explorer):
 class GoalReaching(Ppo):
     def __init__(self, practice: Practice, settings: Reaching) -> None:
         policy = practice.policy
-        if not isinstance(policy, WaypointPolicy):
-            raise DemoforgeError("The waypoints method learns its own kind of policy. Leave this one out: give --task.")
         if practice.demos or practice.reward.name != sparse.name or practice.pushes:
             raise DemoforgeError(
                 "The waypoints method pays its own practice. Leave out --demos, --reward and --pushes."
             )
+        if not isinstance(policy, WaypointPolicy):
+            raise DemoforgeError("The waypoints method learns its own kind of policy. Leave this one out: give --task.")
         starts = AnyGap(practice.starts.scene, math.ceil(settings.seconds * policy.setup.control_hz), None)
         super().__init__(practice._replace(starts=starts), settings)
         self.explorer = Roamer(policy, starts, settings)

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from demoforge.episodes import Actor, rollout
+from demoforge.planners.hands.following import toward
+from demoforge.policies import load_policy
+from demoforge.policies.reaching import WAYPOINT, WaypointFeatures
+from demoforge.policies.roaming import closeness
+from demoforge.policies.waypoints import Waypoints
+from demoforge.sim import Env, make_setup
+from demoforge.sim.errors import DemoforgeError
+from demoforge.sim.scene import get_scene
+
+
+class Exact(Actor):
+    """Goes straight for each waypoint, in place of a learned policy. It can be made to drop what it holds."""
+
+    name = "script"
+
+    def __init__(self, setup, fumbles=()):
+        self.setup, self.waypoints, self.fumbles, self.time = setup, Waypoints(get_scene(setup)), fumbles, 0
+
+    def act(self, obs, slots):
+        wanted, self.time = self.waypoints(obs), self.time + 1
+        return toward(self.setup, obs, wanted[:, :7], np.where(wanted[:, 7] + (self.time in self.fumbles), -1, 1))
+
+
+@pytest.mark.parametrize("task", ["reach", "lift", "pick_place", "stack", "blocks"])
+def test_the_waypoints_solve_the_task(task):
+    setup = make_setup(task, goal="(on a b) (on b c)" if task == "blocks" else None)
+    assert all(each.success for each in rollout(Env(setup, 3), Exact(setup), range(3), 300))
+
+
+def test_a_dropped_cube_is_fetched_again():
+    setup = make_setup("stack")
+    (plain,) = rollout(Env(setup), Exact(setup), [0], 200)
+    lifted = int(np.argmax(plain.obs["cube_a_pos"][:, 2] > 0.04))
+    (fumbled,) = rollout(Env(setup), Exact(setup, range(lifted, lifted + 6)), [0], 200)
+    assert fumbled.success and fumbled.obs["cube_a_pos"][lifted + 6, 2] < 0.025
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [("push", "too wide"), ("door", "door is open"), ("handover", "arms"), ("peg_insert", "all the way")],
+)
+def test_goals_without_waypoints_are_refused(task, words):
+    with pytest.raises(DemoforgeError, match=words):
+        Waypoints(get_scene(make_setup(task)))
+
+
+def test_the_policy_sees_only_its_errors_and_is_paid_for_shrinking_each():
+    scene = get_scene(make_setup("stack"))
+    obs = scene.observe(np.tile(scene.start_state(0), (5, 1)))
+    wanted = np.hstack([obs["target_pos"], obs["target_quat"], obs["gripper_target"]], dtype=float)
+    wanted[1, 0] += 0.002
+    wanted[2, 0] += 0.02
+    wanted[3, 7] = 0
+    wanted[4, 3:7] *= -1
+    features = WaypointFeatures(scene)(obs | {WAYPOINT: wanted})
+    assert np.abs(features[[0, 4]]).max() < 1e-5 and features[2, 0] == pytest.approx(0.2)
+    there, near, far, shut, _ = closeness(features)
+    assert there > near > far > shut and (there - near) / 2 > (near - far) / 18
+
+
+def test_a_policy_learns_to_reach_and_collects_demos(cli, cli_error, monkeypatch, tmp_path):
+    for name, count in (("supervisor.FIRST_LOOK", 2), ("supervisor.FULL_LOOK", 4)):
+        monkeypatch.setattr(f"demoforge.policies.{name}", count)
+    monkeypatch.setattr("demoforge.launch.learning.FINAL_EPISODES", 4)
+    monkeypatch.setattr("demoforge.policies.reaching.SECONDS_PER_OBJECT", 2)
+    policy, demos = tmp_path / "reacher.safetensors", tmp_path / "demos.hdf5"
+    words = "finetune", "--task", "reach", "--method", "waypoints", "--steps", 30_000, "-o"
+    report = cli(*words, policy)
+    assert report["kept"] == "trained" and load_policy(policy).kind == "waypoints"
+    assert cli("generate", "reach", "--policy", policy, "-n", 4, "-o", demos, "--patience", 5)["episodes"] == 4
+    assert "Leave out --demos" in cli_error(*words, tmp_path / "other", "--reward", "dense")
+    assert "Leave out --demos" in cli_error(*words, tmp_path / "other", "--demos", demos)
