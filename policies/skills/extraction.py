@@ -50,7 +50,7 @@ class Extracting(Offline):
 
 
 class SkillExtraction(OfflineLearner):
-    """The policy is the prior, on the first file's task. Success there says little of the skills, so the last is kept."""
+    """The policy is the prior, on the first file's task. Its success is no measure of skills, so the last is kept."""
 
     policy: SkillPolicy
     settings: Extracting

@@ -1,4 +1,4 @@
-"""The features that mean the same in every task: the arm, the object that the goal is about, and that object's place."""
+"""The features that mean the same in every task: the arm, the object that the goal is about, and its place."""
 
 import numpy as np
 import torch
