@@ -1,0 +1,95 @@
+"""The policies that find their goal in their context. Each side is scored on the same 200 starts."""
+
+from pathlib import Path
+
+from demoforge.episodes import EpisodeFile
+from demoforge.launch.data_edit import Filter
+from demoforge.launch.generate import Generate
+from demoforge.launch.histories import Histories
+from demoforge.policies import Demos, Score, evaluate, train
+from demoforge.policies.context.goals import Goals
+from demoforge.policies.evaluation import play
+from demoforge.sim import episode_seeds, make_setup
+
+COLORS = {"a": "red", "b": "green", "c": "blue"}
+WORDINGS = (
+    ("Pick up the {} cube.", "Put the {} cube on top of the {} cube."),
+    ("raise the {} one off the table", "place the {} one onto the {} one"),
+    ("Could you grasp the {} brick and elevate it?", "Could you rest the {} brick upon the {} brick?"),
+    ("get the {} box up in the air", "build a tower with {} above {}"),
+    ("The {} piece needs picking up.", "The {} piece belongs on the {} piece."),
+)
+"""For a lift and for a stack. They were written by a model, and no training or tuning has used them."""
+
+
+def _facts(goal):
+    """A goal is one letter for the block to lift, or two for the block to stack and the one beneath."""
+    return f"(holding {goal})" if len(goal) == 1 else f"(on {goal[0]} {goal[1]})"
+
+
+def _task(goal):
+    return make_setup("blocks", goal=_facts(goal)).task
+
+
+def _files(folder, goals, count, seed):
+    for goal in goals:
+        Generate("blocks", folder / f"{goal}.hdf5", count, goal=_facts(goal), workers=1, seed=seed).run()
+    return [folder / f"{goal}.hdf5" for goal in goals]
+
+
+def _rate(policies, seed):
+    """The starts are dealt to the policies in turn."""
+    seeds = episode_seeds("evaluation", seed)[:200]
+    scores = (Score.of(play(policy, seeds[index :: len(policies)])) for index, policy in enumerate(policies))
+    return sum(scores, Score()).rate
+
+
+def _cases(goals, prompts, wrong):
+    """Each goal with each prompt's number, and the goal to take that prompt from: itself, or each other in turn."""
+    for number in range(prompts):
+        for index, goal in enumerate(goals):
+            yield goal, number, goals[(index + wrong * (1 + number % (len(goals) - 1))) % len(goals)]
+
+
+def language(folder, seed):
+    """`language` on 3 lifts and 3 stacks of blocks, told in unseen wordings, against another goal's words."""
+    goals = ("a", "b", "c", "ab", "bc", "ca")
+    policy = train(Goals(_files(folder, goals, 100, seed)), "language", seed=seed).policy
+    print("with the words that it trained on:", evaluate(policy, 200, seed).rate)
+
+    def told(goal, number, meant):
+        return policy.told(WORDINGS[number][len(meant) - 1].format(*map(COLORS.get, meant)), _task(goal))
+
+    return [_rate([told(*case) for case in _cases(goals, len(WORDINGS), wrong)], seed) for wrong in (False, True)]
+
+
+def one_shot(folder, seed):
+    """`one_shot` on 4 goals of blocks that are not among the 5 it trained on, against a demo of another of the 4."""
+    policy = train(Goals(_files(folder, ("a", "b", "ab", "bc", "ca"), 100, seed)), "one_shot", seed=seed).policy
+    goals, count = ("c", "ba", "cb", "ac"), 6
+    _files(folder, goals, count, seed)
+
+    def shown(goal, number, meant):
+        with EpisodeFile(folder / f"{meant}.hdf5") as file:
+            return policy.shown(file.read(number), _task(goal))
+
+    return [_rate([shown(*case) for case in _cases(goals, count, wrong)], seed) for wrong in (False, True)]
+
+
+def distillation(folder, seed):
+    """`distillation` of 128 histories against their successes alone, at the 32nd try at 200 new hidden goals."""
+    whole, expert, tries = folder / "histories.hdf5", folder / "expert.hdf5", 32
+    task = Path(__file__).parents[2] / "examples" / "spot.toml"
+    teacher = Histories(str(task), whole, 128, tries, seed=seed).run().values["success_by_try"]
+    print("the teacher, by try:", *(f"{rate:.3f}" for rate in teacher))
+    Filter(file=whole, output=expert, success=True).run()
+    rates = []
+    for path in (whole, expert):
+        policy = train(Demos([path]), "distillation", seed=seed).policy
+        policy.tries = tries
+        rates.append(evaluate(policy, 200, seed).rate)
+        print(f"from {path.name}, by try:", *(f"{score.rate:.3f}" for score in policy.scores))
+    return rates
+
+
+COMPARISONS = (language, one_shot, distillation)
