@@ -1,4 +1,4 @@
-"""MT-Opt's success detector: one network that tells, from a picture and the arm's own readings, which tasks are done."""
+"""MT-Opt's success detector: one network that tells which tasks are done, from a picture and the arm's readings."""
 
 from collections.abc import Callable
 from typing import Self
@@ -12,7 +12,7 @@ from demoforge.policies.features import FAR, NEAR, ArmFeatures
 from demoforge.policies.networks import Adam, Mlp
 from demoforge.policies.self_collection.chores import chores, done
 from demoforge.policies.self_collection.moves import TO_OBJECT, TO_PLACE, TOOL, Bearings, Moves
-from demoforge.policies.self_collection.staging import stage
+from demoforge.policies.self_collection.staging import Stage, recombine
 from demoforge.policies.vision.pixels import SIDE, Encoder, as_input
 from demoforge.sim.cameras.darkroom import photograph
 from demoforge.sim.cameras.spec import make_cameras
@@ -23,7 +23,8 @@ class SuccessDetector(nn.Module):
     """It learns once, before practice, from staged scenes whose labels stand in for a person's."""
 
     name = "success detector"
-    scenes = 1280
+    scenes, copies = 1280, 8
+    """Those that are photographed, and how many recombined ones each gives."""
     updates, batch_size = 250, 24
     """For the whole network."""
     head_updates = 600
@@ -44,15 +45,17 @@ class SuccessDetector(nn.Module):
 
     def fit(self, seeds: range) -> Self:
         """It first learns where the staging put things, which teaches the encoder far more than a yes or no would."""
-        states = stage(self.scene, self.scenes, seeds)
-        (pictures, arms), labels = self._look(states), torch.from_numpy(done(self.scene.setup, states)).float()
+        states = Stage(self.scene)(seeds[: self.scenes])
+        pictures, arms = self._pictures(states), self._arms(states)
+        mixed, origins = recombine(self.scene, states, self.copies)
+        mixed_arms, labels = self._arms(mixed), torch.from_numpy(done(self.scene.setup, mixed)).float()
         bearings = torch.from_numpy(Bearings(self.scene)(self.scene.observe(states)))
         position = bearings[:, TOOL] + bearings[:, TO_OBJECT] - self.middle
         positions = torch.cat([position, position + bearings[:, TO_PLACE]], 1)
 
-        def train(trained: nn.Module, loss: Callable[[Tensor], Tensor], updates: int, size: int) -> None:
+        def train(trained: nn.Module, loss: Callable[[Tensor], Tensor], count: int, updates: int, size: int) -> None:
             optimiser = Adam(trained.parameters(), self.rate, weight_decay=0.02)
-            for update, rows in enumerate(torch.randint(len(states), (updates, size))):
+            for update, rows in enumerate(torch.randint(count, (updates, size))):
                 optimiser.descend(loss(rows), min(2 - 2 * update / updates, 1))
 
         def misplaced(rows: Tensor, points: Tensor) -> Tensor:
@@ -60,28 +63,37 @@ class SuccessDetector(nn.Module):
 
         def misjudged(rows: Tensor) -> Tensor:
             blurred = found[rows] + self.blur / FAR * torch.randn(len(rows), 6)
-            return binary_cross_entropy_with_logits(self._logits(blurred, arms[rows]), labels[rows])
+            return binary_cross_entropy_with_logits(self._logits(blurred, mixed_arms[rows]), labels[rows])
 
         both = nn.ModuleList([self.encoder, self.locator])
-        train(both, lambda rows: misplaced(rows, self.encoder(as_input(pictures[rows]))), self.updates, self.batch_size)
+        train(
+            both,
+            lambda rows: misplaced(rows, self.encoder(as_input(pictures[rows]))),
+            len(states),
+            self.updates,
+            self.batch_size,
+        )
         points = self._points(pictures)
-        train(self.locator, lambda rows: misplaced(rows, points[rows]), self.head_updates, 128)
-        found = self._locate(points, arms).detach()
-        train(self.head, misjudged, self.head_updates, 128)
+        train(self.locator, lambda rows: misplaced(rows, points[rows]), len(states), self.head_updates, 128)
+        found = self._locate(points, arms).detach()[origins]
+        train(self.head, misjudged, len(mixed), 2 * self.head_updates, 256)
         return self
 
     @torch.no_grad()
     def forward(self, states: np.ndarray) -> np.ndarray:
         """(N, tasks) bool, for (N, S) states."""
-        pictures, arms = self._look(states)
+        pictures, arms = self._pictures(states), self._arms(states)
         verdicts: np.ndarray = (self._logits(self._locate(self._points(pictures), arms), arms) > self.sure).numpy()
         return verdicts
 
-    def _look(self, states: np.ndarray) -> tuple[Tensor, Tensor]:
-        """All that it knows of a state: the picture, and the arm's features, which end in the tool's position."""
+    def _pictures(self, states: np.ndarray) -> Tensor:
+        return torch.from_numpy(photograph(self.setup, states)["front_image"])
+
+    def _arms(self, states: np.ndarray) -> Tensor:
+        """All that it knows beside the picture. The last three are the tool's position."""
         arms = torch.from_numpy(self.arm(self.scene.observe(states)))
         arms[:, -3:] -= self.middle
-        return torch.from_numpy(photograph(self.setup, states)["front_image"]), arms
+        return arms
 
     @torch.no_grad()
     def _points(self, pictures: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ Only the easy tasks have scripts. The hard one starts where a successful lift ha
 from episodes that were meant for another task. Each episode begins where the last one in its scene ended.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from demoforge.policies.learner import Metrics
+from demoforge.policies.features import FAR
 from demoforge.policies.policy import Policy
 from demoforge.policies.practice import Practice
 from demoforge.policies.self_collection.chores import GOAL, PICK_UP, PUT_BACK, chores
@@ -23,7 +22,6 @@ from demoforge.policies.self_collection.moves import TOOL, tool_yaw
 from demoforge.policies.self_collection.q_policy import QPolicy
 from demoforge.policies.self_collection.qt_opt import QLearning, QtOpt
 from demoforge.policies.self_collection.scripts import Script
-from demoforge.policies.features import FAR
 from demoforge.sim.setup import Setup
 
 
@@ -31,6 +29,7 @@ from demoforge.sim.setup import Setup
 class MultiTask(QLearning):
     """Here `episodes` is the number of scenes, and a round is a lift in each, and then a placing where that worked."""
 
+    scripted: int = 192
     most_moves: int = 14
     discount: float = 0.93
     labelled: int = 1152
@@ -76,7 +75,10 @@ class MtOpt(QtOpt):
         self._go_home()
         ready = self.detector(np.array([station.state for station in self.stations]))[:, PUT_BACK]
         seeds = self.next_seeds(len(self.stations))
-        orders = [self._first_order(seed, each.state, bool(back)) for seed, each, back in zip(seeds, self.stations, ready, strict=True)]
+        orders = [
+            self._first_order(seed, each.state, bool(back))
+            for seed, each, back in zip(seeds, self.stations, ready, strict=True)
+        ]
         firsts, first_verdicts = self.attempt(orders)
 
         lifts: dict[int, tuple[Station, Attempt]] = {}
@@ -97,7 +99,10 @@ class MtOpt(QtOpt):
         for attempt, verdict in zip(seconds, second_verdicts, strict=True):
             station, lift = lifts[attempt.order.seed]
             station.state = attempt.end
-            features, moves = np.vstack([lift.features[:-1], attempt.features]), np.vstack([lift.moves[:-1], attempt.moves])
+            features, moves = (
+                np.vstack([lift.features[:-1], attempt.features]),
+                np.vstack([lift.moves[:-1], attempt.moves]),
+            )
             self.store(GOAL, features, moves, verdict[GOAL])
             self.store(PUT_BACK, attempt.features, attempt.moves, verdict[PUT_BACK])
         return firsts + seconds, np.vstack([first_verdicts, second_verdicts])
@@ -109,10 +114,9 @@ class MtOpt(QtOpt):
         return self.order(seed, state, most, PICK_UP, Script.grasp)
 
     def _second_order(self, seed: int, state: np.ndarray, ready: bool) -> Order:
-        """With the object in hand: the hard task if it came from its start, once that has a success to learn from."""
-        if ready and len(self.replay[2 * GOAL + 1]) and self.episodes >= self.settings.scripted:
-            return Order(seed, state, self.settings.most_moves, GOAL, explore=True)
-        return self.order(seed, state, self.settings.most_moves, PUT_BACK, Script.release)
+        """With the object in hand: the hard task if it came from its start. A script only ever puts it down."""
+        order = self.order(seed, state, self.settings.most_moves, GOAL if ready else PUT_BACK, Script.release)
+        return order._replace(task=PUT_BACK) if order.script else order
 
     def _go_home(self) -> None:
         """Each arm drives to where an ordinary start has it. The objects stay where they are."""

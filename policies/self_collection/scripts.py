@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from demoforge.policies.features import FAR
-from demoforge.policies.self_collection.moves import TO_OBJECT, TOOL, Moves, tool_yaw
+from demoforge.policies.self_collection.moves import MARGIN, TO_OBJECT, TOOL, Moves, tool_yaw
 from demoforge.sim.predicates import LIFT_HEIGHT
 
 SCATTER = (0.025, 0.025, 0.012)
@@ -43,9 +43,11 @@ class Script:
         yield from self.go(np.append(aim[:2], random.uniform(*CARRYING)), yaw, CLOSED)
 
     def release(self) -> Iterator[np.ndarray]:
-        """Carry to anywhere in the workspace, come part of the way down, let go and rise."""
+        """Carry to anywhere between the objects' starts, come part of the way down, let go and rise."""
         random, yaw = self.random, self.yaw
-        aim = np.append(random.uniform(self.moves.lowest, self.moves.highest)[:2], random.uniform(*CARRYING))
+        margin = MARGIN * self.moves.setup.robot.task_scale
+        low, high = self.moves.lowest[:2] + margin, self.moves.highest[:2] - margin
+        aim = np.append(low + (high - low) * random.random(2), random.uniform(*CARRYING))
         yield from self.go(aim, yaw, CLOSED)
         yield from self.go(aim * (1, 1, random.uniform(0.4, 1)), yaw, CLOSED)
         yield from self.go(self.tool, yaw, OPEN)

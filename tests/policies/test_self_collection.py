@@ -1,0 +1,180 @@
+"""QT-Opt and MT-Opt."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from demoforge.episodes import EpisodeFile, rollout
+from demoforge.policies import Budget, PolicyActor, finetune, load_policy, supervisor
+from demoforge.policies.recipes import FINETUNE
+from demoforge.policies.self_collection.collector import Collector, Order
+from demoforge.policies.self_collection.drop_test import DropTest
+from demoforge.policies.self_collection.logbook import as_recorded
+from demoforge.policies.self_collection.moves import GRIP, STOP, TO_OBJECT, TOOL, tool_yaw
+from demoforge.policies.self_collection.q_policy import QPolicy, cross_entropy_method
+from demoforge.policies.self_collection.scripts import Script
+from demoforge.sim import Env, get_scene, make_setup
+from demoforge.sim.scene import Scene
+
+SMALL = {"episodes": 8, "scripted": 8, "labellings": 1, "labelled": 24, "updates_per_labelling": 2, "capacity": 400}
+
+
+@pytest.fixture
+def small(monkeypatch, tmp_path, opengl):
+    """Small rounds and validations, and a script that seldom misses, in a folder of the test's own."""
+    for name, value in {
+        "policies.supervisor.FIRST_LOOK": 2,
+        "policies.supervisor.FULL_LOOK": 3,
+        "launch.learning.FINAL_EPISODES": 2,
+        "policies.self_collection.scripts.SCATTER": (0.012, 0.012, 0.005),
+        "policies.self_collection.q_policy.LIFT_MOVES": 4,
+        "policies.self_collection.q_policy.PLACE_MOVES": 4,
+    }.items():
+        monkeypatch.setattr(f"demoforge.{name}", value)
+    for method in ("qt_opt",):
+        monkeypatch.setitem(FINETUNE, method, FINETUNE[method].but(**SMALL))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def grasps():
+    scene = get_scene(make_setup("lift"))
+    orders = [Order(seed, scene.start_state(seed), 12, script=Script.grasp) for seed in range(24)]
+    return scene, Collector(QPolicy(scene.setup)).collect(orders)
+
+
+def test_the_cross_entropy_method_finds_each_problems_own_peak():
+    torch.manual_seed(0)
+    peaks = torch.tensor([[0.7, -0.5, 0.0], [-0.9, 0.2, 1.0]]).T[..., None]
+    best, values = cross_entropy_method(lambda points: -(points - peaks).square().sum(0), torch.randn(5, 3, 2, 64))
+    assert (best - peaks).abs().max() < 0.05
+    assert torch.allclose(values, -(best - peaks).square().sum(0)[:, 0])
+
+
+@pytest.mark.parametrize("mode", ["delta", "pose"])
+def test_a_move_ends_where_the_q_function_was_told_that_it_would(mode):
+    policy = QPolicy(make_setup("lift", action_mode=mode))
+    state, move = get_scene(policy.setup).start_state(3), np.array([0.3, -0.4, -0.5, -0.2, -1, 0])
+    (attempt,) = Collector(policy).collect([Order(0, state, 5, script=lambda script: iter([move]))])
+    before, after = torch.from_numpy(attempt.features).split(1)
+    told = policy.moves.describe(before, torch.tensor(move).float()[:, None, None])
+    still = policy.moves.describe(after, torch.zeros(6, 1, 1))
+    assert torch.allclose(told[STOP:], still[STOP:], atol=0.05)
+    assert np.diff(tool_yaw(attempt.features)) == pytest.approx(-0.2 * policy.moves.radians, abs=0.01)
+    cube = 0.1 * (attempt.features[:, TOOL] + attempt.features[:, TO_OBJECT])
+    assert np.allclose(cube, attempt.episode.obs["cube_pos"][0], atol=1e-3)
+    assert attempt.moves[-1].tolist() == [0, 0, 0, 0, -1, 1] and len(attempt.episode) == 2 * policy.moves.stride
+
+
+def test_no_move_leaves_the_workspace():
+    policy = QPolicy(make_setup("lift"))
+    dive = [np.array([1.0, 0, -1, 0, 1, 0])] * 6
+    (attempt,) = Collector(policy).collect(
+        [Order(0, get_scene(policy.setup).start_state(0), 9, 0, lambda _: iter(dive))]
+    )
+    x, _, z = attempt.episode.obs["target_pos"][-1]
+    assert (x, z) == pytest.approx((policy.moves.highest[0], policy.moves.lowest[2]), abs=0.003)
+    assert attempt.moves[-1, GRIP] == 1
+
+
+def test_a_policys_episode_depends_on_its_seed_alone():
+    policy = QPolicy(make_setup("lift"))
+    alone, together = (
+        next(rollout(Env(policy.setup, len(seeds)), PolicyActor(policy, len(seeds)), seeds, 10))
+        for seeds in ([5], [5, 6, 7])
+    )
+    assert np.allclose(alone.actions, together.actions, atol=1e-5)
+
+
+def test_the_drop_test_tells_a_grasp_from_a_miss(grasps, opengl):
+    scene, attempts = grasps
+    ends = np.array([attempt.end for attempt in attempts])
+    met = scene.judge(ends)[0].all(axis=1)
+    assert 2 < met.sum() < 12 and (DropTest(scene)(ends)[:, 0] == met).all()
+
+
+def test_a_filed_episode_is_the_one_that_the_task_would_have_recorded(grasps):
+    scene, attempts = grasps
+    filed = [as_recorded(scene, attempt.episode) for attempt in attempts]
+    assert not any(attempt.episode.success or attempt.episode.rewards.any() for attempt in attempts)
+    for episode in (next(each for each in filed if each.success is wanted) for wanted in (True, False)):
+        env = Env(scene.setup)
+        env.restore(episode.states[:1])
+        steps = [env.step(action[None]) for action in episode.actions]
+        assert [step.success[0] for step in steps] == [False] * (len(episode) - 1) + [episode.success]
+        assert [step.rewards[0] for step in steps] == episode.rewards.tolist()
+        assert np.array_equal(env.states[0], episode.states[-1])
+
+
+def learn(method, task, steps=500, **options):
+    return finetune(None, None, method, Budget(steps=steps), setup=make_setup(task), device="cpu", **options)
+
+
+def test_targets_are_the_verdict_at_a_stop_and_else_the_lower_opinion_discounted(small):
+    learner = learn("qt_opt", "lift", 1).learner
+    with torch.no_grad():
+        for network, value in ((learner.policy.q, 0.8), (learner.lagging, 0.4)):
+            network.joint.silence(value=torch.tensor(value).logit().item())
+            network.state.silence(slice(1), -9.0)
+    batch, tasks = learner.sample()
+    assert (batch.outcome > 0).float().mean() == 0.5
+    expected = torch.maximum(torch.tensor(0.9 * 0.4), 0.8 * batch.outcome[:, 0])
+    expected = torch.where(batch.steps[:, STOP] > 0, batch.reward[:, 0], expected)
+    assert torch.allclose(learner.targets(batch, tasks), expected, atol=1e-5)
+
+
+def outcome(run):
+    tensors = torch.nn.ModuleList([run.learner, run.policy]).state_dict()
+    decisions = run.best, [dataclasses.replace(point, seconds=0) for point in run.curve]
+    return {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}, decisions
+
+
+def always_met(scene, states, facts=None):
+    return np.ones((len(states), 1), bool), np.ones(len(states))
+
+
+def test_qt_opt_learns_the_same_whatever_the_task_calls_success(small, monkeypatch, tmp_path):
+    honest = learn("qt_opt", "lift", output=tmp_path / "honest")
+    monkeypatch.setattr(Scene, "judge", always_met)
+    assert outcome(honest) == outcome(learn("qt_opt", "lift", output=tmp_path / "forged"))
+    assert all(len(ring) for ring in honest.learner.replay)
+
+
+def test_qt_opt_collects_resumes_and_reports(small, cli, cli_error, monkeypatch):
+    words = "finetune", "--task", "lift", "--method", "qt_opt", "--steps", 700, "-o", "grasp.safetensors"
+
+    def save_and_die(learner, *rest, save=supervisor._save):
+        save(learner, *rest)
+        if learner.episodes:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("demoforge.policies.finetuning.STEPS_PER_CHECK", 200)
+        patch.setattr(supervisor, "_save", save_and_die)
+        assert "interrupted" in cli_error(*words)
+    report = cli(*words)
+    assert report["resumed"] and report["chosen_by"] == "detected" and report["reward"] == "drop test"
+    assert report["files"] == ["grasp.lift.hdf5"] and "false_positives" in report
+    with EpisodeFile("grasp.lift.hdf5") as file:
+        assert len({summary.seed for summary in file.summaries()}) == report["collected"] > 8
+        first = [file.read(number, extras=True) for number in range(8)]
+    assert [bool(each.extras["detected"][-1]) for each in first] == [each.success for each in first]
+    assert cli("replay", "grasp.lift.hdf5", "--check")["max_drift"] == 0
+    assert load_policy("grasp.safetensors").kind == "q_function"
+    assert cli("eval", "grasp.safetensors", "-n", 2)["episodes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--method qt_opt --task door", "another kind of task"),
+        ("--method qt_opt --task stack", "only tell whether something was lifted"),
+        ("--method qt_opt --task lift --reward dense", "Leave out"),
+        ("--method qt_opt --task lift --pushes 1", "Leave out"),
+    ],
+)
+def test_what_cannot_be_learned_is_refused(cli_error, tmp_path, options, words):
+    assert words in cli_error("finetune", *options.split(), "-o", tmp_path / "policy.safetensors")
+    assert not list(tmp_path.iterdir())
