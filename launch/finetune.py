@@ -28,13 +28,14 @@ class Finetune(learning.Learning):
     demos: tuple[Path, ...] = ()
     """Episode files of the same task."""
     task: str | None = None
-    """Needed only with neither a policy nor demos."""
+    """Needed only with neither a policy nor demos, or to take skills to a new task."""
     engine: Engine | None = None
     """The physics for --task. A policy or demos bring their own engine and randomisation."""
     random_physics: RandomWords = ()
     method: str | None = None
-    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac. By default
-    guided, unless a learned reward suits another."""
+    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac; skills, which
+    chooses among those of `train --method skills`; waypoints or qt_opt, which need only --task. By default guided,
+    unless a learned reward suits another."""
     reward: str = "sparse"
     """What practice is paid: sparse, for success alone; dense, for progress too; classifier, gail, irl, checkpoints or
     tracking, which are learned from the demos and hide the task's success from the run; pofd, which is sparse with a

@@ -20,11 +20,12 @@ class Train(Learning):
     """Learn a policy from episode files. After a kill, the same command resumes."""
 
     files: Annotated[tuple[Path, ...], tyro.conf.Positional]
-    """Episode files of one task, or of several goals in one scene for language and one_shot."""
+    """Episode files of one task; of several goals in one scene for language and one_shot; of any tasks for skills."""
     method: str = "bc"
     """bc clones the successes; flow clones chunks of actions, for people's demos; iql also learns from failures.
     pixels, points, contrastive and pretrained see through the demos' cameras, and never the objects' poses.
-    language is told its goal in words, one_shot is shown one demo, and distillation learns from `histories`."""
+    language is told its goal in words, one_shot is shown one demo, and distillation learns from `histories`.
+    skills learns short motions from several tasks, for `finetune --method skills`."""
     cameras: Annotated[tuple[str, ...], tyro.conf.arg(metavar="C ...")] = ()
     """Let the policy see through only these of the demos' cameras."""
     encoder: str = ""

@@ -27,6 +27,7 @@ KINDS = {
     "language": "context.language:LanguagePolicy",
     "one_shot": "context.one_shot:OneShotPolicy",
     "distillation": "context.distillation:DistilledPolicy",
+    "skills": "skills.policy:SkillPolicy",
     "waypoints": "reaching:WaypointPolicy",
     "q_function": "self_collection.q_policy:QPolicy",
 }

@@ -23,6 +23,8 @@ from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.roaming import GoalReaching, Reaching
 from demoforge.policies.self_collection.q_policy import QPolicy, q_function
 from demoforge.policies.self_collection.qt_opt import QLearning, QtOpt
+from demoforge.policies.skills.choosing import Choosing, SkillChoosing, carry_skills
+from demoforge.policies.skills.extraction import Extracting, Repertoire, SkillExtraction
 from demoforge.policies.starts import StartsName
 from demoforge.policies.vision.cloning import CameraCloning, Seeing
 from demoforge.sim.errors import DemoforgeError, unknown
@@ -64,6 +66,7 @@ TRAIN = {
     "language": Recipe(LanguageCloning, Language(), demos=Goals),
     "one_shot": Recipe(OneShotCloning, Prompting(), demos=Goals),
     "distillation": Recipe(Distillation, Distilling()),
+    "skills": Recipe(SkillExtraction, Extracting(), demos=Repertoire),
 }
 FINETUNE = {
     "guided": Recipe(GuidedTd3, Guided(), "demos", clone_first=True),
@@ -74,6 +77,7 @@ FINETUNE = {
     "rlpd": Recipe(Sac, OffPolicy(demo_share=0.5, layer_norm=True, entropy_in_target=False)),
     "waypoints": Recipe(GoalReaching, Reaching(), fresh=WaypointPolicy),
     "qt_opt": Recipe(QtOpt, QLearning(), fresh=QPolicy, wrap=q_function),
+    "skills": Recipe(SkillChoosing, Choosing(), transfer=carry_skills),
 }
 
 

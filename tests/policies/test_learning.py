@@ -62,8 +62,8 @@ def test_the_default_improves_on_one_demo_from_sparse_reward(cli):
     ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))],
 )
 @pytest.mark.parametrize("kind", ["bc", "flow"])
-@pytest.mark.parametrize("method", FINETUNE)
-def test_any_checkpoint_takes_any_method(files, monkeypatch, method, kind, device):
+@pytest.mark.parametrize("method", ["guided", "residual", "ppo", "dapg", "sac", "rlpd"])
+def test_any_checkpoint_takes_any_general_method(files, monkeypatch, method, kind, device):
     given, recipe, seen = (
         load_policy(files / f"{kind}.safetensors"),
         FINETUNE[method].but(critic_head_start=0, envs=4),
