@@ -66,7 +66,7 @@ class Waypoints:
     def __call__(self, obs: Observations) -> np.ndarray:
         scene, opening, rows = self.scene, self.scene.controller.opening, []
         states = np.tile(self._blank, (len(obs["eef_pos"]), 1))
-        scene.observe.fill(states, obs | {"gripper_vel": 0 * obs["gripper_vel"]})
+        scene.observe.fill(states, obs)
         truths = scene.judge(states, self._facts)[0].reshape(len(states), 2, -1).tolist()
         tools = np.hstack([obs["eef_pos"], obs["eef_quat"], obs["gripper_target"] / opening]).tolist()
         for state, tool, (done, held) in zip(states.tolist(), tools, truths, strict=True):

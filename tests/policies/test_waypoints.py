@@ -10,6 +10,7 @@ from demoforge.policies.waypoints import Waypoints
 from demoforge.sim import Env, make_setup
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.scene import get_scene
+from demoforge.sim.task import Region, Task, at, box, hand_empty, marker, spot
 
 
 class Exact(Actor):
@@ -29,6 +30,13 @@ class Exact(Actor):
 def test_the_waypoints_solve_the_task(task):
     setup = make_setup(task, goal="(on a b) (on b c)" if task == "blocks" else None)
     assert all(each.success for each in rollout(Env(setup, 3), Exact(setup), range(3), 300))
+
+
+def test_the_waypoints_solve_a_task_of_ones_own():
+    bar = box("bar", (0.12, 0.03, 0.03), Region((0.4, 0.5), (-0.2, -0.1), yaw=(-1.0, 1.0)))
+    place = marker("place", spot(0.5, 0.15))
+    setup = make_setup(Task((bar, place), (at(bar, place), hand_empty())))
+    assert all(each.success for each in rollout(Env(setup, 3), Exact(setup), range(3), 200))
 
 
 def test_a_dropped_cube_is_fetched_again():

@@ -54,7 +54,7 @@ def test_a_take_begins_near_an_object_which_rides_only_with_a_pinch_and_it_has_a
 def test_a_recorded_hand_becomes_a_demo_and_recording_goes_on_from_the_last_layout(serve, cli, tmp_path):
     folder, seeds = tmp_path / "tracks", episode_seeds("demos", 0)
 
-    def record(seed, buttons):
+    def record(seed, buttons, *more):
         acted = np.array(scripted_track(SCENE, seed).joints)[::3]
 
         def script(host):
@@ -76,13 +76,13 @@ def test_a_recorded_hand_becomes_a_demo_and_recording_goes_on_from_the_last_layo
                         yield
                         page.answer()
 
-        report = serve(script, through=lambda *_: cli("hands", "record", "stack", "--port", 0, "-o", folder)).report
-        return report, acted
+        words = "hands", "record", "stack", "--port", 0, "-o", folder, *more
+        return serve(script, through=lambda *_: cli(*words)).report, acted
 
     report, acted = record(seeds[0], ["discard", "keep"])
     track = read_track(folder / "track_0_00000.json")
     assert report["tracks"] == 1 and len(acted) - 15 < len(track.joints) <= len(acted)
     assert np.abs(track.joints - acted[-len(track.joints) :]).max() < 2e-4
     assert np.diff(track.seconds) == pytest.approx(0.05)
-    assert record(seeds[1], ["keep"])[0]["total"] == 2
+    assert record(seeds[1], ["keep", "keep"], "-n", 1)[0]["total"] == 2
     assert cli("hands", "repair", folder, "-o", tmp_path / "demos.hdf5")["episodes"] == 2
