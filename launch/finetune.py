@@ -34,8 +34,8 @@ class Finetune(learning.Learning):
     random_physics: RandomWords = ()
     method: str | None = None
     """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac; skills, which
-    chooses among those of `train --method skills`; waypoints or qt_opt, which need only --task. By default guided,
-    unless a learned reward suits another."""
+    chooses among those of `train --method skills`; waypoints, qt_opt or mt_opt, which need only --task. By default
+    guided, unless a learned reward suits another."""
     reward: str = "sparse"
     """What practice is paid: sparse, for success alone; dense, for progress too; classifier, gail, irl, checkpoints or
     tracking, which are learned from the demos and hide the task's success from the run; pofd, which is sparse with a

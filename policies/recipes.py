@@ -21,6 +21,7 @@ from demoforge.policies.on_policy import DemoGradient, OnPolicy, Ppo
 from demoforge.policies.policy import Policy
 from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.roaming import GoalReaching, Reaching
+from demoforge.policies.self_collection.mt_opt import MtOpt, MultiTask, multi_task_policy
 from demoforge.policies.self_collection.q_policy import QPolicy, q_function
 from demoforge.policies.self_collection.qt_opt import QLearning, QtOpt
 from demoforge.policies.skills.choosing import Choosing, SkillChoosing, carry_skills
@@ -77,6 +78,7 @@ FINETUNE = {
     "rlpd": Recipe(Sac, OffPolicy(demo_share=0.5, layer_norm=True, entropy_in_target=False)),
     "waypoints": Recipe(GoalReaching, Reaching(), fresh=WaypointPolicy),
     "qt_opt": Recipe(QtOpt, QLearning(), fresh=QPolicy, wrap=q_function),
+    "mt_opt": Recipe(MtOpt, MultiTask(), fresh=multi_task_policy, wrap=q_function),
     "skills": Recipe(SkillChoosing, Choosing(), transfer=carry_skills),
 }
 
