@@ -1,0 +1,24 @@
+"""Learning what the demos have in common, or how the task behaves, before practice."""
+
+from learning_data import cpu_budget, planner_demos
+
+from demoforge.policies import evaluate, finetune, train
+from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.skills.choosing import carry_skills
+from demoforge.policies.skills.extraction import Repertoire
+from demoforge.sim import make_setup
+
+
+def skills(folder, seed):
+    """`skills` from 50 demos each of `stack`, `peg_insert` and `push`, then on `lift`, against `sac` on raw actions.
+
+    Neither has a demo of `lift`. Both are paid for success alone, under one time limit.
+    """
+    demos = Repertoire([planner_demos(folder, task, 50, seed).paths[0] for task in ("stack", "peg_insert", "push")])
+    library, setup = train(demos, "skills", cpu_budget(7), seed=seed).policy, make_setup("lift")
+    print("the prior alone:", evaluate(carry_skills(library, None, setup), 200, seed).rate)
+    method = finetune(library, None, "skills", cpu_budget(18, 0.99), setup=setup, seed=seed)
+    return method, finetune(GaussianPolicy(setup, library.time_limit), None, "sac", cpu_budget(25, 0.99), seed=seed)
+
+
+COMPARISONS = (skills,)
