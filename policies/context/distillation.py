@@ -18,7 +18,7 @@ from demoforge.policies.context.hidden import MOST_TRIES, REWARD, SUCCESS, Hidde
 from demoforge.policies.demos import Demos
 from demoforge.policies.evaluation import BATCH, Score
 from demoforge.policies.features import Features
-from demoforge.policies.gaussian import GaussianPolicy, log_density, squash
+from demoforge.policies.gaussian import LOG_ROOT_TAU, GaussianPolicy, log_density, squash
 from demoforge.policies.learner import Metrics
 from demoforge.policies.offline import Offline, OfflineLearner, blur
 from demoforge.policies.policy import PolicyActor
@@ -180,7 +180,8 @@ class Distillation(OfflineLearner):
         steps = squash(self.policy(blur(batch.inputs, self.settings.input_noise))[0])
         cloning = nn.functional.mse_loss(steps, batch.steps)
         self.optimiser.descend(surprise + cloning, rate_share, longest=1.0)
-        return {"loss": surprise.detach(), "cloning_loss": cloning.detach()}
+        least = (rows.shape[-1] - 2) * (math.log(LEAST_SPREAD) + LOG_ROOT_TAU)  # Curves draw a loss on a log scale.
+        return {"loss": surprise.detach() - least, "cloning_loss": cloning.detach()}
 
 
 def _states(episode: Episode) -> np.ndarray:
