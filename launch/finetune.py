@@ -24,7 +24,7 @@ class Finetune(learning.Learning):
     """Improve a policy by practice, for at most 5 minutes by default. After a kill, the same command resumes."""
 
     policy: Annotated[Path | None, tyro.conf.Positional, tyro.conf.arg(metavar="POLICY")] = None
-    """Any checkpoint. Without one, guided, residual and dapg clone the demos first, and the rest start afresh."""
+    """Any checkpoint. Without one, guided, residual, dapg and world_model clone the demos; the others start afresh."""
     demos: tuple[Path, ...] = ()
     """Episode files of the same task."""
     task: str | None = None
@@ -33,16 +33,16 @@ class Finetune(learning.Learning):
     """The physics for --task. A policy or demos bring their own engine and randomisation."""
     random_physics: RandomWords = ()
     method: str | None = None
-    """guided or residual, which use demos if there are any; dapg or rlpd, which need them; ppo or sac; skills, which
-    chooses among those of `train --method skills`; waypoints, qt_opt or mt_opt, which need only --task. By default
-    guided, unless a learned reward suits another."""
+    """guided or residual, which use demos if there are any; dapg, rlpd or world_model, which need them; ppo or sac;
+    skills, which chooses among those of `train --method skills`; waypoints, qt_opt or mt_opt, which need only --task.
+    By default guided, unless a learned reward suits another."""
     reward: str = "sparse"
     """What practice is paid: sparse, for success alone; dense, for progress too; classifier, gail, irl, checkpoints or
     tracking, which are learned from the demos and hide the task's success from the run; pofd, which is sparse with a
     learned bonus; or the file of a saved reward."""
     starts: Literal["task", "demos", "reverse", "reference"] | None = None
     """Where practice begins: ordinary starts, those and anywhere in the demos, backward from the demos' ends, or in
-    the demos alone. By default, demos for guided and residual, and task for the rest, unless the reward has its own."""
+    the demos alone. By default the reward's own, else demos for guided, residual and world_model, else task."""
     pushes: float | None = None
     """Knock each movable object about twice a second in practice and validation, by this many metres a second. By
     default there are none, except with --reward tracking."""

@@ -28,6 +28,7 @@ KINDS = {
     "one_shot": "context.one_shot:OneShotPolicy",
     "distillation": "context.distillation:DistilledPolicy",
     "skills": "skills.policy:SkillPolicy",
+    "world_model": "world.policy:PlanningPolicy",
     "waypoints": "reaching:WaypointPolicy",
     "q_function": "self_collection.q_policy:QPolicy",
 }

@@ -45,7 +45,8 @@ def draw_curve(run: Run, method: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     measured = _draw_success if run.measure in ("success", "detected") else _draw_paid
-    panels = [measured] * run.policy.simulated + [_draw_loss] * (run.curve[-1].env_steps == 0)
+    offline = run.curve[-1].env_steps == 0
+    panels = [measured] * (not offline or run.measure != "latest") + [_draw_loss] * offline
     figure = Figure(figsize=(6.5 if len(panels) == 1 else 10, 4), dpi=110, layout="constrained")
     for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         draw(run, axes)

@@ -28,6 +28,7 @@ from demoforge.policies.skills.choosing import Choosing, SkillChoosing, carry_sk
 from demoforge.policies.skills.extraction import Extracting, Repertoire, SkillExtraction
 from demoforge.policies.starts import StartsName
 from demoforge.policies.vision.cloning import CameraCloning, Seeing
+from demoforge.policies.world.learning import Modelling, WorldModelLearning, with_model
 from demoforge.sim.errors import DemoforgeError, unknown
 from demoforge.sim.setup import Setup
 
@@ -80,6 +81,7 @@ FINETUNE = {
     "qt_opt": Recipe(QtOpt, QLearning(), fresh=QPolicy, wrap=q_function),
     "mt_opt": Recipe(MtOpt, MultiTask(), fresh=multi_task_policy, wrap=q_function),
     "skills": Recipe(SkillChoosing, Choosing(), transfer=carry_skills),
+    "world_model": Recipe(WorldModelLearning, Modelling(), "demos", clone_first=True, wrap=with_model),
 }
 
 
