@@ -18,6 +18,7 @@ from demoforge.policies.rewards.gail import Gail
 from demoforge.policies.rewards.irl import FeatureMatching
 from demoforge.policies.rewards.tracking import Tracking
 from demoforge.sim import Task, episode_seeds, get_scene, make_setup
+from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.task import Region, marker, tool_at
 
 
@@ -32,10 +33,15 @@ def race(demos, rewards, seconds, seed, **options):
 
 
 def shaky_episodes(folder, demos, count, seed):
-    """By a weak clone of the demos, with noise on every action."""
+    """By a weak clone of the demos, with noise on every action. If all fail, there are four times as many."""
     weak = train(demos, "bc", Budget(steps=500), seed=seed).policy
     seeds = episode_seeds("demos", seed)[100 : 100 + count]
-    return _record(folder / "shaky.hdf5", weak.setup, Shaky(weak, count, seed), seeds, weak.time_limit)
+    try:
+        return _record(folder / f"shaky{count}.hdf5", weak.setup, Shaky(weak, count, seed), seeds, weak.time_limit)
+    except DemoforgeError:
+        if count > 1000:
+            raise
+        return shaky_episodes(folder, demos, 4 * count, seed)
 
 
 class ShuffledLabels(GoalClassifier):
@@ -66,7 +72,7 @@ def pofd(folder, seed):
     starts, are 10 episodes of a weak and shaky policy."""
     demos = shaky_episodes(folder, planner_demos(folder, "lift", 1, seed), 10, seed)
     lengths = [len(each) for each in demos.watched(0)]
-    print(f"{len(lengths)} of the 10 demos succeed, in {np.mean(lengths):.0f} steps")
+    print(f"{len(lengths)} of {len(demos.usable(0, True))} demos succeed, in {np.mean(lengths):.0f} steps")
     print_cloning(demos, seed)
     return race(demos, ("pofd", "sparse"), 25, seed, method="ppo", starts="demos")
 
