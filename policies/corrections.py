@@ -20,7 +20,8 @@ def by_corrector(episode: Episode) -> np.ndarray:
 def lessons(episode: Episode, env: Env, pace: float) -> Iterator[Episode]:
     """The corrector's stretches, as episodes that are labelled good. The policy's own steps lead to its errors.
 
-    A person's are retraced at `pace` where that works. The others only lose their pauses, which would teach stalling.
+    A person's are retraced at `pace` where that works. The others only lose their pauses, which would teach stalling,
+    and the planner's lose their first step, in which it sets off as if from rest.
     """
     for stretch in _runs(episode, by_corrector(episode)):
         if (stretch.actors == ACTORS.index("human")).all() and (again := retraced(stretch, env, pace)) is not None:
@@ -28,6 +29,7 @@ def lessons(episode: Episode, env: Env, pace: float) -> Iterator[Episode]:
         else:
             moving = np.abs(np.diff(places(stretch), axis=0)).max(axis=1) > STILL
             moving[-HOLD_STEPS:] |= stretch.success
+            moving[0] &= stretch.actors[0] != ACTORS.index("planner")
             found = list(_runs(stretch, moving))
         yield from (replace(each, label="good") for each in found if len(each))
 

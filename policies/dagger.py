@@ -1,12 +1,13 @@
-"""A corrector that watches a policy and steps in where it errs, as a person would (HG-DAgger; Kelly et al., 2019)."""
+"""DAgger (Ross et al., 2011): a corrector shows what to do in states that the policy itself gets into."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from demoforge.episodes.actor import Actor
 from demoforge.episodes.episode import Episode
-from demoforge.episodes.loop import DIVERGED, OUT_OF_TIME
+from demoforge.episodes.loop import DIVERGED, rollout
 from demoforge.episodes.store import EpisodeWriter
 from demoforge.episodes.take import Take
 from demoforge.policies.checkpoint import load_policy
@@ -15,12 +16,11 @@ from demoforge.policies.policy import Policy, PolicyActor
 from demoforge.policies.relearning import Relearning
 from demoforge.sim.env import DivergedError, Env
 
-PATIENCE = 0.1
-"""The share of the policy's time limit for which it may make no progress."""
-GAIN = 0.01
-"""The least rise in the task's progress, which runs from 0 to 1, that counts."""
-ALLOWANCE = 2
-"""An episode's time, in the policy's time limits: it holds both the errors and their repair."""
+HINT_SECONDS = 0.3
+"""The length of a correction. Neighbouring steps say much the same, so many short ones teach more than a few long."""
+RESTING = 0.02
+"""Metres a second. The planner would undo a grasp or a release that is half done, so it waits for slower fingers."""
+HINT_OVER = "the correction was over"
 FLAWLESS = 200
 """After this many episodes in a row that needed no correction, there is nothing left to teach."""
 
@@ -49,34 +49,37 @@ def dagger(
 
 
 def corrected(env: Env, policy: Policy, corrector: Actor, seed: int) -> Episode:
-    """One episode of the policy, in an environment of one. Wherever it stalls, the corrector carries out one skill.
+    """One episode of the policy, in an environment of one. If that fails, it is cut at a random step instead, from
+    which the corrector acts for a moment.
 
     An episode in which the corrector gives up, or the simulation diverges, is labelled bad.
     """
-    pupil, take = PolicyActor(policy, 1), Take(env, seed, env.scene.start_state(seed))
-    best, stalled, failure = -math.inf, 0, OUT_OF_TIME
-    take.hand_to(pupil)
-    while take.steps < ALLOWANCE * policy.time_limit:
-        if take.helper is pupil:
-            progress = float(env.scene.judge(env.states)[1][0])
-            best, stalled = (progress, 0) if progress > best + GAIN else (best, stalled + 1)
-            if stalled > PATIENCE * policy.time_limit:
-                take.hand_to(corrector)
-        actions = take.ask(pupil if take.helper is pupil else corrector)
-        if take.helper is corrector and corrector.gave_up():
-            failure = corrector.gave_up()[0]
-            break
-        if take.helper is corrector and len(corrector.skills(0)) > 1:
-            take.hand_to(pupil)
-            best = -math.inf
-            continue
-        try:
-            if take.step(actions):
+    alone = next(rollout(env, PolicyActor(policy, 1), [seed], policy.time_limit))
+    if alone.success or alone.failure == DIVERGED:
+        return alone
+    take, failure = Take(env, seed, env.scene.start_state(seed)), HINT_OVER
+    take.hand_to(pupil := PolicyActor(policy, 1))
+    assert alone.actions is not None
+    for action in alone.actions[: _moment(alone, env.setup.control_hz)]:
+        take.step(action[None])
+    take.hand_to(corrector)
+    try:
+        for _ in range(max(round(HINT_SECONDS * env.setup.control_hz), 2)):
+            actions = take.ask(corrector)
+            if (failure := corrector.gave_up().get(0, HINT_OVER)) != HINT_OVER or take.step(actions):
                 break
-        except DivergedError:
-            failure = DIVERGED
-            break
+    except DivergedError:
+        failure = DIVERGED
     episode = take.finish(pupil.name, failure)
     if not by_corrector(episode).any():
-        return episode
-    return replace(episode, source=corrector.name, label="" if failure == OUT_OF_TIME else "bad")
+        return alone
+    return replace(episode, source=corrector.name, label="" if failure == HINT_OVER else "bad")
+
+
+def _moment(episode: Episode, control_hz: float) -> int:
+    """A step at which the fingers rest, in the first half: a time limit is twice a demo's length."""
+    asked = episode.obs["gripper_target"]
+    speeds = np.hstack([episode.obs["gripper_vel"], control_hz * np.diff(asked, axis=0, prepend=asked[:1])])
+    resting = np.abs(speeds[: len(episode) // 2 + 1]).max(axis=1) < RESTING
+    resting[0] = True
+    return int(np.random.default_rng([episode.seed, *b"moment"]).choice(np.flatnonzero(resting)))

@@ -82,21 +82,26 @@ def test_other_corrections_lose_only_their_pauses(corrector, monkeypatch):
     monkeypatch.setattr("demoforge.policies.retracing.FAITHFUL", 0.0)
     episode, env = taken_over(corrector and corrector(REACH))
     first, second = lessons(episode, env, pace=0.9)
-    assert (first.states[0] == episode.states[3]).all() and 10 <= len(first) < 16
+    assert (first.states[0] == episode.states[4 if corrector else 3]).all() and 9 <= len(first) < 16
     assert (second.states[0] == episode.states[33]).all() and 30 < len(second) < 45
 
 
-def test_the_planner_steps_in_where_the_policy_stalls_and_hands_back_after_one_skill():
-    episode = corrected(Env(LIFT), GaussianPolicy(LIFT, 60), Planner(LIFT), 0)
-    turns = np.flatnonzero(np.diff(episode.actors, prepend=99))
-    assert [ACTORS[actor] for actor in episode.actors[turns[:4]]] == ["policy", "planner", "policy", "planner"]
-    assert turns[1] == 7 and episode.source == "planner"
-    assert [skill[:2] for skill in episode.skills[:2]] == [(7, "(pick cube)"), (turns[2], "(policy)")]
+def test_the_planner_corrects_a_failed_episode_briefly_and_never_while_the_fingers_move():
+    policy, moments = GaussianPolicy(LIFT, 24), set()
+    policy.network.silence(slice(6, 7), 0.1)  # It only closes the gripper, for longer than half of the episode.
+    episode = corrected(Env(LIFT), policy, Planner(LIFT), 0)
+    assert [ACTORS[actor] for actor in episode.actors] == ["planner"] * 6
+    for seed in range(6):
+        episode = corrected(Env(LIFT), GaussianPolicy(LIFT, 24), Planner(LIFT), seed)
+        moments.add(moment := len(episode) - 6)
+        assert [ACTORS[actor] for actor in episode.actors] == ["policy"] * moment + ["planner"] * 6
+        assert episode.source == "planner" and episode.skills[0][:2] == (moment, "(pick cube)")
+    assert len(moments) > 2 and max(moments) <= 12
 
 
 def test_headless_learns_from_the_planner_and_carries_on(cli, words, tmp_path):
     words += ("-o", tmp_path / "new.safetensors", "--updates", 150, "--rounds", 2)
-    report = cli(*words, "--steps", 40)
+    report = cli(*words, "--steps", 90)
     assert report["validation_rates"][0] == 0 and report["success_rate"] >= 0.5 and not report["resumed"]
     again = cli(*words, "--steps", report["corrector_steps"] + 1)
     assert again["resumed"] and again["validation_rates"][0] == max(report["validation_rates"])
