@@ -1,10 +1,17 @@
 """Robots that collect their own data, with no demos and with their reward from a camera."""
 
+from pathlib import Path
+
 from learning_data import cpu_budget
 
 from demoforge.policies import finetune
+from demoforge.policies.recipes import Recipe
 from demoforge.policies.self_collection.collector import Order
+from demoforge.policies.self_collection.detector import SuccessDetector
 from demoforge.policies.self_collection.logbook import as_recorded
+from demoforge.policies.self_collection.mt_opt import MultiTask
+from demoforge.policies.self_collection.q_policy import QPolicy, q_function
+from demoforge.policies.self_collection.qt_opt import QtOpt
 from demoforge.policies.self_collection.scripts import Script
 from demoforge.sim import episode_seeds, make_setup
 
@@ -23,4 +30,27 @@ def qt_opt(folder, seed):
     return run, sum(as_recorded(learner.scene, attempt.episode).success for attempt in scripted) / 200
 
 
-COMPARISONS = (qt_opt,)
+class Alone(QtOpt):
+    """The hard task alone, with the same detector and both scripts in a row. The simulator resets it, for free."""
+
+    @staticmethod
+    def routine(script):
+        yield from script.grasp()
+        yield from script.release()
+
+    def make_detector(self):
+        return SuccessDetector(self.scene).fit(self.spare_seeds)
+
+
+def mt_opt(folder, seed):
+    """`mt_opt` on examples/tray.toml, against the same learner and settings on that task alone."""
+    setup, runs = make_setup(Path(__file__).parents[2] / "examples" / "tray.toml"), []
+    alone = Recipe(Alone, MultiTask(most_moves=2 * MultiTask.most_moves), fresh=QPolicy, wrap=q_function)
+    for name, method in (("mt_opt", "mt_opt"), ("alone", alone)):
+        runs.append(finetune(None, None, method, cpu_budget(75, 0.99), setup=setup, seed=seed, output=folder / name))
+        print(name, *(f"{point.seconds:.0f} s: {point.score.rate:.0%}" for point in runs[-1].curve), sep=", ")
+    print(*runs[0].learner.findings(runs[0].policy, 200)[1], sep="\n")
+    return runs
+
+
+COMPARISONS = (qt_opt, mt_opt)

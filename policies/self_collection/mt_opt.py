@@ -88,22 +88,21 @@ class MtOpt(QtOpt):
             station = self.stations[index]
             station.state, station.misses = attempt.end, 0 if verdict[task] else station.misses + 1
             self.store(task, attempt.features, attempt.moves, verdict[task])
-            if task == PICK_UP:  # The hard task gets a failed lift now, and a good one with what follows it.
+            if task == PICK_UP:  # Of a good lift, the hard task gets only the stop now, and the rest with its sequel.
                 shared = slice(-1 if verdict[PICK_UP] else 0, None)
                 self.store(GOAL, attempt.features[shared], attempt.moves[shared], verdict[GOAL])
                 if verdict[PICK_UP]:
                     orders.append(self._second_order(self.next_seeds(1)[0], attempt.end, bool(ready[index])))
                     lifts[orders[-1].seed] = station, attempt
 
+        if not orders:
+            return firsts, first_verdicts
         seconds, second_verdicts = self.attempt(orders)
         for attempt, verdict in zip(seconds, second_verdicts, strict=True):
             station, lift = lifts[attempt.order.seed]
             station.state = attempt.end
-            features, moves = (
-                np.vstack([lift.features[:-1], attempt.features]),
-                np.vstack([lift.moves[:-1], attempt.moves]),
-            )
-            self.store(GOAL, features, moves, verdict[GOAL])
+            features = np.vstack([lift.features[:-1], attempt.features])
+            self.store(GOAL, features, np.vstack([lift.moves[:-1], attempt.moves]), verdict[GOAL])
             self.store(PUT_BACK, attempt.features, attempt.moves, verdict[PUT_BACK])
         return firsts + seconds, np.vstack([first_verdicts, second_verdicts])
 

@@ -181,11 +181,11 @@ class QtOpt(Learner):
             torch._foreach_lerp_(own, trained, settings.smoothing)
         return loss
 
-    def trials(self, policy: QPolicy, seeds: Sequence[int], task: int = 0) -> list[Attempt]:
+    def trials(self, policy: QPolicy, seeds: Sequence[int]) -> list[Attempt]:
         """From ordinary starts, with no exploration."""
         most = max(policy.time_limit // policy.moves.stride, 1)
         collector = self.collector if policy is self.policy else Collector(policy)
-        return collector.collect([Order(seed, self.scene.start_state(seed), most, task) for seed in seeds])
+        return collector.collect([Order(seed, self.scene.start_state(seed), most) for seed in seeds])
 
     def _validate(self, seeds: Sequence[int]) -> list[Episode]:
         attempts = self.trials(self.policy, seeds)

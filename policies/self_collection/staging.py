@@ -32,6 +32,10 @@ class Stage:
         """An (S,) state for each seed."""
         return np.concatenate([self._arrange(seeds[first : first + SLOTS]) for first in range(0, len(seeds), SLOTS)])
 
+    def positions(self, states: np.ndarray) -> np.ndarray:
+        """(N, 2, 3): of the object and of its place."""
+        return np.stack([self._poses(states, body)[:, :3] for body in (self.body, self.place)], axis=1)
+
     def _arrange(self, seeds: range) -> np.ndarray:
         scene, low, high, count = self.scene, self.moves.lowest, self.moves.highest, len(seeds)
         random, slots = np.random.default_rng([seeds[0], *b"staging"]), np.arange(count)

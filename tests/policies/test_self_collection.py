@@ -1,6 +1,7 @@
 """QT-Opt and MT-Opt."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,15 +10,21 @@ import torch
 from demoforge.episodes import EpisodeFile, rollout
 from demoforge.policies import Budget, PolicyActor, finetune, load_policy, supervisor
 from demoforge.policies.recipes import FINETUNE
+from demoforge.policies.self_collection.chores import GOAL, PICK_UP, PUT_BACK, done
 from demoforge.policies.self_collection.collector import Collector, Order
+from demoforge.policies.self_collection.detector import SuccessDetector, heatmaps
 from demoforge.policies.self_collection.drop_test import DropTest
 from demoforge.policies.self_collection.logbook import as_recorded
 from demoforge.policies.self_collection.moves import GRIP, STOP, TO_OBJECT, TOOL, tool_yaw
 from demoforge.policies.self_collection.q_policy import QPolicy, cross_entropy_method
 from demoforge.policies.self_collection.scripts import Script
+from demoforge.policies.self_collection.staging import Stage, recombine
+from demoforge.policies.vision.pixels import SIDE, Encoder
 from demoforge.sim import Env, get_scene, make_setup
+from demoforge.sim.cameras.darkroom import photograph
 from demoforge.sim.scene import Scene
 
+TRAY = Path(__file__).parents[2] / "examples" / "tray.toml"
 SMALL = {"episodes": 8, "scripted": 8, "labellings": 1, "labelled": 24, "updates_per_labelling": 2, "capacity": 400}
 
 
@@ -31,9 +38,11 @@ def small(monkeypatch, tmp_path, opengl):
         "policies.self_collection.scripts.SCATTER": (0.012, 0.012, 0.005),
         "policies.self_collection.q_policy.LIFT_MOVES": 4,
         "policies.self_collection.q_policy.PLACE_MOVES": 4,
+        "policies.self_collection.detector.SuccessDetector.scenes": 16,
+        "policies.self_collection.detector.SuccessDetector.updates": (2, 2, 2),
     }.items():
         monkeypatch.setattr(f"demoforge.{name}", value)
-    for method in ("qt_opt",):
+    for method in ("qt_opt", "mt_opt"):
         monkeypatch.setitem(FINETUNE, method, FINETUNE[method].but(**SMALL))
     monkeypatch.chdir(tmp_path)
 
@@ -166,11 +175,84 @@ def test_qt_opt_collects_resumes_and_reports(small, cli, cli_error, monkeypatch)
     assert cli("eval", "grasp.safetensors", "-n", 2)["episodes"] == 2
 
 
+@pytest.fixture(scope="module")
+def staged():
+    scene = get_scene(make_setup(TRAY))
+    return scene, Stage(scene)(range(64))
+
+
+def test_staging_shows_every_task_done_and_that_an_empty_gripper_is_no_grasp(staged):
+    scene, states = staged
+    truth = done(scene.setup, states)
+    assert (truth.sum(axis=0) >= 3).all() and truth.sum(axis=1).max() == 1
+    torch.manual_seed(0)
+    mixed, origins = recombine(scene, states, 8)
+    obs, lifted = scene.observe(mixed), done(scene.setup, mixed)[:, PICK_UP]
+    assert np.array_equal(obs["cube_pos"], scene.observe(states)["cube_pos"][origins])
+    emptied = truth[origins, PICK_UP] & (obs["gripper"][:, 0] < 0.002)
+    assert emptied.any() and lifted.any() and not lifted[emptied].any()
+
+
+def test_the_detector_is_taught_to_look_where_the_object_is_drawn(staged, opengl):
+    scene, states = staged[0], np.array([staged[0].start_state(seed) for seed in range(4)])
+    seen, where = photograph(SuccessDetector(scene).setup, states), Stage(scene).positions(states)
+    where[:, 1, 1] += 2
+    maps = heatmaps(seen, where)
+    for picture, cell in zip(seen["front_image"].astype(int), maps[..., 0].argmax(1).tolist(), strict=True):
+        red = np.argwhere(picture[..., 0] > 2 * picture[..., 1]).mean(axis=0)
+        assert np.abs(red / Encoder.CELL - divmod(cell, SIDE // Encoder.CELL)).max() < 0.7
+    assert not maps[..., 1].any()
+
+
+def test_mt_opt_goes_on_from_its_own_scenes_and_shares_what_happens(small, monkeypatch):
+    monkeypatch.setattr(SuccessDetector, "forward", lambda self, states: done(self.scene.setup, states))
+    monkeypatch.setitem(FINETUNE, "mt_opt", FINETUNE["mt_opt"].but(episodes=16, scripted=99, patience=2))
+    learner = learn("mt_opt", TRAY, 1).learner
+    cubes = learner.scene.observe(np.array([station.state for station in learner.stations]))["cube_pos"]
+    learner.stations[0].misses = 2
+    attempts, verdicts = learner.collect()
+    lifts, places = attempts[:16], attempts[16:]
+    moved = np.abs([each.episode.obs["cube_pos"][0] for each in lifts] - cubes).max(axis=1)
+    assert learner.resets == 1 and moved[0] > 0.01 and np.median(moved) < 1e-3
+    assert all(each.episode.obs["eef_pos"][0, 2] > 0.2 for each in lifts)
+    ends = [each.end.tolist() for each, verdict in zip(lifts, verdicts, strict=False) if verdict[PICK_UP]]
+    assert ends and ends == [each.episode.states[0].tolist() for each in places]
+    assert {each.order.task for each in places} == {PUT_BACK}
+    by_chance = learner.replay[2 * GOAL + 1]  # No episode was meant for the hard task, and it has successes.
+    assert by_chance.table[: len(by_chance), -1].max() >= 10
+    batch, tasks = learner.sample()
+    assert tasks.bincount().tolist() == [8] * 3 and (batch.outcome > 0).sum() == 12
+
+
+def test_mt_opt_never_hears_the_tasks_success_once_its_detector_is_made(small, monkeypatch):
+    honest, fit = learn("mt_opt", TRAY, 900), SuccessDetector.fit
+
+    def fit_and_forge(self, seeds):
+        fit(self, seeds)
+        monkeypatch.setattr(Scene, "judge", always_met)
+        return self
+
+    monkeypatch.setattr(SuccessDetector, "fit", fit_and_forge)
+    assert outcome(honest) == outcome(learn("mt_opt", TRAY, 900))
+
+
+def test_mt_opt_writes_a_file_for_each_task(small, cli, cli_error, monkeypatch):
+    monkeypatch.setattr(SuccessDetector, "forward", lambda self, states: done(self.scene.setup, states))
+    report = cli("finetune", "--task", TRAY, "--method", "mt_opt", "--steps", 1, "-o", "farm.safetensors")
+    assert report["files"] == ["farm.tray_pick_up.hdf5", "farm.tray_put_back.hdf5"] and report["outside_resets"] == 0
+    checks = [cli("replay", path, "--check") for path in report["files"]]
+    assert sum(each["episodes"] for each in checks) == report["collected"] and checks[0]["successes"]
+    assert load_policy("farm.safetensors").q.tasks == 3
+    assert "not made by qt_opt" in cli_error("finetune", "farm.safetensors", "--method", "qt_opt", "-o", "other")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ("--method qt_opt --task door", "another kind of task"),
         ("--method qt_opt --task stack", "only tell whether something was lifted"),
+        ("--method mt_opt --task lift", "no easier task"),
+        ("--method mt_opt --task handover", "another kind of task"),
         ("--method qt_opt --task lift --reward dense", "Leave out"),
         ("--method qt_opt --task lift --pushes 1", "Leave out"),
     ],
