@@ -89,8 +89,8 @@ def _video(path: Path) -> Clip:
                 if frame.time is None or frame.time >= due:
                     due = (math.floor((frame.time or 0) * RATE + 1e-3) + 1 - 1e-3) / RATE
                     scale = min(2 * SIDE / min(frame.width, frame.height), 1)
-                    size = {"width": round(frame.width * scale), "height": round(frame.height * scale)}
-                    picture = frame.to_ndarray(format="rgb24", interpolation="AREA", **size)
+                    width, height = round(frame.width * scale), round(frame.height * scale)
+                    picture = frame.reformat(width, height, "rgb24", interpolation="AREA").to_ndarray()
                     yield np.rot90(picture, round(frame.rotation / 90))[None].copy()
     except av.FFmpegError as error:
         raise DemoforgeError(f"{path} cannot be read as a video: {error.strerror}. Remove or replace it.") from None
