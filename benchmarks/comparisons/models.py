@@ -1,6 +1,6 @@
 """Learning what the demos have in common, or how the task behaves, before practice."""
 
-from learning_data import cpu_budget, planner_demos
+from learning_data import cpu_budget, planner_demos, score
 
 from demoforge.policies import evaluate, finetune, train
 from demoforge.policies.gaussian import GaussianPolicy
@@ -21,4 +21,14 @@ def skills(folder, seed):
     return method, finetune(GaussianPolicy(setup, library.time_limit), None, "sac", cpu_budget(25, 0.99), seed=seed)
 
 
-COMPARISONS = (skills,)
+def world_model(folder, seed):
+    """`world_model` against `bc`, on `stack` with 5 demos."""
+    demos = planner_demos(folder, "stack", 5, seed)
+    method, plain = (finetune(None, demos, name, cpu_budget(35, 0.99), seed=seed) for name in ("world_model", "guided"))
+    rate = score(method, seed)
+    method.policy.planning.fill_(False)
+    print("its policy without planning:", score(method, seed), "and guided, which has no model:", score(plain, seed))
+    return rate, train(demos, "bc", cpu_budget(35), seed=seed)
+
+
+COMPARISONS = (skills, world_model)
