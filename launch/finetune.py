@@ -10,9 +10,11 @@ import tyro
 from demoforge.launch import learning
 from demoforge.launch.command import Report, check_range
 from demoforge.launch.physics import RandomWords
+from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.setup import Engine, Setup, make_setup
 
 if TYPE_CHECKING:
+    from demoforge.policies import Demos, Policy
     from demoforge.policies.supervisor import Run
 
 MINUTES = 5.0
@@ -29,6 +31,10 @@ class Finetune(learning.Learning):
     """Episode files of the same task."""
     task: str | None = None
     """Needed only with neither a policy nor demos, or to take skills to a new task."""
+    robot: str | None = None
+    """For --task: by default that of the policy or the demos, or else panda."""
+    goal: str | None = None
+    """For --task blocks: the towers to build, such as "(on a b) (on b c)"."""
     engine: Engine | None = None
     """The physics for --task. A policy or demos bring their own engine and randomisation."""
     random_physics: RandomWords = ()
@@ -59,27 +65,33 @@ class Finetune(learning.Learning):
         policy = load_policy(self.policy) if self.policy else None
         demos = Demos(self.demos, self.weights) if self.demos else None
         budget = self.budget(self.enough) or Budget(MINUTES, enough=self.enough)
-        setup = None
-        if self.task or self.engine or self.random_physics:
-            known = policy.task if policy else demos.task() if demos else None
-            setup = known if isinstance(known, Setup) else None
-            if self.task and (not setup or setup.task.name != self.task):
-                setup = make_setup(self.task, setup.robot if setup else "panda")
-        if setup:
-            setup = setup.with_physics(self.engine or setup.engine, self.random_physics or setup.random_physics)
         start = functools.partial(
             finetune,
             policy,
             demos,
             method,
             budget,
-            setup=setup,
+            setup=self._setup(policy or demos),
             starts=self.starts,
             reward=self.reward,
             pushes=self.pushes,
         )
         saved = Path(self.reward) if self.reward not in REWARDS and find_reward(self.reward) else None
         return self.learn(method, [*self.demos, *filter(None, [self.policy, saved])], start)
+
+    def _setup(self, given: "Policy | Demos | None") -> Setup | None:
+        """The one that the options ask for, if they ask for any."""
+        from demoforge.policies import Demos
+
+        if (self.robot or self.goal) and not self.task:
+            raise DemoforgeError("--robot and --goal go with --task. A policy or demos bring their own.")
+        if not (self.task or self.engine or self.random_physics):
+            return None
+        known = given.task() if isinstance(given, Demos) else given.task if given else None
+        setup = known if isinstance(known, Setup) else None
+        if self.task and (not setup or setup.task.name != self.task or self.robot or self.goal):
+            setup = make_setup(self.task, self.robot or (setup.robot if setup else "panda"), goal=self.goal)
+        return setup and setup.with_physics(self.engine or setup.engine, self.random_physics or setup.random_physics)
 
     def findings(self, run: "Run", folder: Path) -> Report:
         from demoforge.policies import PolicyActor

@@ -39,7 +39,7 @@ class Improve(AppOptions):
     rounds: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """With --headless: how often to train on the way; by default 10."""
     method: str | None = None
-    """One of `train`'s, by default the one that makes such a policy."""
+    """bc, flow, iql, pixels, points or pretrained; by default the one that makes such a policy."""
     updates: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """In each round of training. By default a sixth of what `train` makes."""
     weights: tuple[float, ...] = ()

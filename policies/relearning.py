@@ -29,6 +29,8 @@ LEAST_SHARE, HEAVIEST = 0.25, 10.0
 """Few corrections beside many demos are weighted up to this share of them, with each step counting at most so often."""
 METHODS = {"gaussian": "bc", "flow": "flow"}
 """The method for each kind of policy that sees the state, unless the user chooses."""
+CHOICES = ("bc", "flow", "iql", "pixels", "points", "pretrained")
+"""Those that need nothing but episodes of one task."""
 
 
 class Round(NamedTuple):
@@ -133,7 +135,9 @@ def recipe_for(policy: Policy, method: str | None) -> Recipe:
     """One of `train`'s. By default it makes a policy like this one."""
     policy = _foundation(policy)
     if not isinstance(policy, CameraPolicy):
-        return find_recipe(TRAIN, method or METHODS[policy.kind])
+        if policy.kind not in METHODS:
+            raise DemoforgeError(f"A {policy.kind} policy cannot be corrected. Start from one of bc, flow or pixels.")
+        return find_recipe({name: TRAIN[name] for name in CHOICES}, method or METHODS[policy.kind])
     if method:
         raise DemoforgeError("A policy with cameras goes on learning by the method that made it. Leave out --method.")
     return continuing(policy)

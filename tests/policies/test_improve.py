@@ -16,6 +16,7 @@ from demoforge.policies.corrections import by_corrector, lessons
 from demoforge.policies.dagger import corrected
 from demoforge.policies.flow import FlowPolicy
 from demoforge.policies.gaussian import GaussianPolicy
+from demoforge.policies.reaching import WaypointPolicy
 from demoforge.policies.recipes import TRAIN
 from demoforge.policies.relearning import Relearning
 from demoforge.policies.residual import ResidualPolicy
@@ -114,12 +115,15 @@ def test_headless_learns_from_the_planner_and_carries_on(cli, words, tmp_path):
 def test_mistakes_are_named_and_cost_no_file(cli_error, words, tmp_path):
     other, new = tmp_path / "other.safetensors", tmp_path / "new.safetensors"
     save_policy(GaussianPolicy(LIFT, 30), other)
+    save_policy(WaypointPolicy(REACH), leader := tmp_path / "leader.safetensors")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "is an input" in cli_error(*words, "-o", words[1], "--overwrite")
     assert "is an input" in cli_error(*words, "-o", new, "--corrections", words[3])
     assert "already exists" in cli_error(*words, "-o", other)
     assert "another task" in cli_error("improve", other, *words[2:], "-o", new)
     assert "flow" in cli_error(*words, "-o", new, "--method", "flwo")
+    assert "flow" in cli_error(*words, "-o", new, "--method", "language")
+    assert "cannot be corrected" in cli_error("improve", leader, *words[2:], "-o", new)
     assert "--headless" in cli_error(*words[:-1], "-o", new, "--steps", 5)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

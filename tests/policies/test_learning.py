@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from demoforge.episodes import EpisodeFile
 from demoforge.policies import Budget, Demos, finetune, load_policy, save_policy, supervisor, train
 from demoforge.policies.recipes import FINETUNE
-from demoforge.sim import episode_seeds
+from demoforge.sim import episode_seeds, make_setup
 
 
 @pytest.fixture(autouse=True)
@@ -184,3 +184,12 @@ def test_imported_episodes_train_a_policy_that_says_why_it_cannot_be_scored(cli,
         assert load_policy(f"{method}.safetensors").act({"place": [0.05, -0.02]}) == pytest.approx([6.5, 4.4], abs=0.6)
     assert "its own simulator" in cli_error("eval", "bc.safetensors")
     assert "its own simulator" in cli_error("finetune", "--demos", "ours.hdf5", "-o", "tuned.safetensors")
+
+
+def test_finetune_from_nothing_takes_a_robot_and_a_goal(cli, cli_error, tmp_path, monkeypatch):
+    monkeypatch.setattr("demoforge.launch.learning.FINAL_EPISODES", 2)
+    monkeypatch.setattr("demoforge.policies.supervisor.FIRST_LOOK", 2)
+    words = ("finetune", "-o", tmp_path / "p.safetensors", "--method", "ppo", "--steps", 1, "--goal", "(on b a)")
+    assert "go with --task" in cli_error(*words)
+    cli(*words, "--task", "blocks", "--robot", "ur5")
+    assert load_policy(words[2]).setup == make_setup("blocks", "ur5", goal="(on b a)")
