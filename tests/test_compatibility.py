@@ -1,12 +1,15 @@
 """Files written with format version 1. They are never regenerated: every later release must open them whole."""
 
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from demoforge.episodes import EpisodeFile
 from demoforge.policies import evaluate, load_policy
+from demoforge.policies.checkpoint import KINDS
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "v1"
 
@@ -33,3 +36,23 @@ def test_a_checkpoint_acts_as_it_did():
         action = policy.act({key: value[25] for key, value in file[0].obs.items()})
     assert action == pytest.approx([-0.8714, 0.6082, 0.1151, 0.0021, -0.0046, -0.0001, 0.9757], abs=2e-4)
     assert evaluate(policy, 30).rate >= 0.8
+
+
+def response(policy):
+    """The first three numbers of an action, or a guess at a hidden goal. Pictures and points are a fixed pattern."""
+    if policy.kind == "distillation":
+        return policy.guess(np.linspace(-1, 1, 8, dtype=np.float32).reshape(1, 2, 4), np.zeros((1, 2)))[0]
+    with EpisodeFile(VERSION_1 / "demos.hdf5") as file:
+        obs = {key: value[25] for key, value in file[0].obs.items()}
+    obs["wrist_image"] = (np.arange(32 * 32 * 3) % 251).astype(np.uint8).reshape(32, 32, 3)
+    obs["point_cloud"] = np.sin(np.arange(32 * 6)).reshape(32, 6) ** 2
+    return policy.act(obs)[:3]
+
+
+def test_every_kind_of_checkpoint_responds_as_it_did():
+    """Small networks with random weights."""
+    expected = json.loads((VERSION_1 / "kinds" / "responses.json").read_text())
+    policies = {name: load_policy(VERSION_1 / "kinds" / f"{name}.safetensors") for name in expected}
+    assert {policy.kind for policy in policies.values()} >= KINDS.keys() - {"gaussian"}
+    for name, policy in policies.items():
+        assert response(policy) == pytest.approx(expected[name], abs=1e-3), name
