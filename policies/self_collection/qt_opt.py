@@ -89,8 +89,9 @@ class QtOpt(Learner):
         """The policy's own network is an average of the first's latest weights, and the second is an earlier one."""
         self.optimiser = Adam(self.trained.parameters(), settings.rate)
         sizes = settings.capacity, policy.features.size, MOVE_SIZE
-        self.replay = nn.ModuleList(Ring(*sizes, self.device) for _ in range(2 * len(self.tasks)))
+        self.replay = [Ring(*sizes, self.device) for _ in range(2 * len(self.tasks))]
         """Each task's failures, and then its successes."""
+        self.add_module("rings", nn.ModuleList(self.replay))
         self.register_buffer("rates", torch.zeros(len(self.tasks)))
         """How often the Q-function has lately been seen to succeed at each task."""
 
@@ -176,7 +177,8 @@ class QtOpt(Learner):
             loss = self.optimiser.descend(binary_cross_entropy_with_logits(logits, targets[rows]), rate_share)
         self.updates += settings.updates_per_labelling
         with torch.no_grad():
-            lagging, own, trained = ([*each.parameters()] for each in (self.lagging, self.policy.q, self.trained))
+            networks = self.lagging, self.policy.q, self.trained
+            lagging, own, trained = (list[Tensor](each.parameters()) for each in networks)
             torch._foreach_copy_(lagging, own)
             torch._foreach_lerp_(own, trained, settings.smoothing)
         return loss
@@ -202,7 +204,5 @@ class QtOpt(Learner):
         found = self.errors(self.trials(q_function(policy), episode_seeds("evaluation", self.seed)[:episodes]))
         files = [str(path) for path in self.logbook.files if path.exists()]
         values = {"reward": self.detector.name, "collected": self.episodes, "files": files, **found._asdict()}
-        return values, [
-            found.words(values["reward"], episodes),
-            f"Collected {self.episodes:,} episodes: {', '.join(files)}",
-        ]
+        collected = f"Collected {self.episodes:,} episodes" + (f": {', '.join(files)}" if files else ".")
+        return values, [found.words(values["reward"], episodes), collected]
