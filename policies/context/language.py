@@ -96,8 +96,10 @@ class LanguageCloning(PromptedCloning):
         directions = directions[spreads > ALIKE / 2].T.contiguous()
         folder = Path(settings.encoder).expanduser()
         name = folder.resolve().name if settings.encoder and folder.is_dir() else settings.encoder or MINILM
-        shape = (settings.hidden, settings.pointers, name, len(directions), directions.shape[1])
-        policy = LanguagePolicy(demos.setup, demos.time_limit, demos.goals, *shape)
+        width, rank = directions.shape
+        policy = LanguagePolicy(
+            demos.setup, demos.time_limit, demos.goals, settings.hidden, settings.pointers, name, width, rank
+        )
         policy.prompts, policy.middle, policy.directions = instructions, middle, directions
         super().__init__(policy.to(device), demos, settings)
 
