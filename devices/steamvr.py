@@ -18,6 +18,8 @@ from demoforge.sim.silence import silenced
 
 MANIFEST = Path(__file__).resolve().with_name("manifest") / "actions.json"
 ACTION_SET = "/actions/teleop"
+CONTROLS = ("pose", "clutch", "trigger", "stick")
+"""Each hand's inputs in the manifest."""
 NAMES = {
     "knuckles": dict(zip(BUTTONS, ("right A", "right B", "R stick", "left A", "left B", "L stick"), strict=True)),
     "vive_controller": dict(
@@ -78,7 +80,7 @@ class SteamVR(TrackedDevice):
             problem = "finds no headset" if "HmdNotFound" in cause else "cannot start"
             raise DemoforgeError(f"SteamVR {problem} ({cause}). {advice}. {INSTEAD}") from None
         self._compositor.setTrackingSpace(vr.TrackingUniverseStanding)
-        inputs = [*BUTTONS, *(f"{side}_{field}" for side in SIDES for field in Hand._fields)]
+        inputs = [*BUTTONS, *(f"{side}_{field}" for side in SIDES for field in CONTROLS)]
         self._actions = {name: self._input.getActionHandle(f"{ACTION_SET}/in/{name}") for name in inputs}
         self._haptics = [self._input.getActionHandle(f"{ACTION_SET}/out/{side}_haptic") for side in SIDES]
         self._sets = (vr.VRActiveActionSet_t * 1)()  # The library ignores anything but a ctypes array.
