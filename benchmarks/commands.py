@@ -33,6 +33,7 @@ class Case(NamedTuple):
     title: str = ""
 
 
+TRACKS = shlex.quote(str(ROOT / "benchmarks" / "scripted_tracks.py"))
 GYM = "import gymnasium, demoforge.sim; env = gymnasium.{}; env.reset(seed=0); step = env.action_space.sample()"
 ROLLOUT = """
 from demoforge.episodes import rollout
@@ -90,6 +91,14 @@ CASES = [
     Case("train lift.hdf5 -o out", 50, "demos", "policy.safetensors"),
     Case("eval policy.safetensors -n {n} --workers 1", 200, "episodes"),
     Case("finetune policy.safetensors --demos lift.hdf5 --steps {n} --enough 2 -o out", 5000, "steps"),
+    Case("generate lift --cameras wrist --image-size 48 -n {n} -o out --workers 1", 10, "demos", "filmed.hdf5"),
+    Case("pretrain filmed.hdf5 --steps 200 -o out", 10, "demos"),
+    Case("train filmed.hdf5 --method pixels --steps 200 -o out", 10, "demos"),
+    Case("train few.hdf5 --steps 20 -o out", 2, "demos", "weak.safetensors"),
+    Case("improve weak.safetensors --demos few.hdf5 --headless --rounds 1 --steps {n} -o out", 50, "steps"),
+    Case("histories reach -n {n} -o out", 4, "goals"),
+    Case(f"python {TRACKS} stack -n {{n}} -o out", 5, "tracks", "tracks", "scripted_tracks.py"),
+    Case("hands repair tracks -o out --workers 1", 5, "tracks"),
     Case("quickstart --task reach -n {n} -o out", 50, "demos"),
     Case("teleop lift --autopilot -n {n} -o out --size 640 480", 1, "demo"),
     Case("plan motion motions.json", 100, "problems"),
@@ -164,6 +173,7 @@ def measure(case: Case, folder: Path, scale: int) -> tuple[float, float]:
     if status:
         sys.exit(f"{case.line} failed:\n{(folder / 'log').read_text('utf-8')}")
     if case.keep:
+        shutil.rmtree(work / case.keep, ignore_errors=True)
         (work / "out").replace(work / case.keep)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE
 
