@@ -5,7 +5,7 @@ libraries inside `run`, so that `--help` answers at once.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +48,11 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(title, total=total)
         yield lambda done: bar.update(task, completed=done)
+
+
+def spare_inputs(output: Path, inputs: Iterable[Path], option: str = "the output") -> None:
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise DemoforgeError(f"{output} is an input of this command. Choose another name for {option}.")
 
 
 def claim(path: Path, overwrite: bool) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import tyro
 
 from demoforge.launch.app import AppOptions
-from demoforge.launch.command import Output, Report, check_range, claim, progress
+from demoforge.launch.command import Output, Report, check_range, claim, progress, spare_inputs
 from demoforge.launch.evaluate import score_values, score_words
 from demoforge.launch.learning import FINAL_EPISODES
 from demoforge.sim.errors import DemoforgeError
@@ -98,8 +98,7 @@ class Improve(AppOptions):
     def _check_paths(self, corrections: Path) -> None:
         inputs = (self.policy, *self.demos)
         for path, option in ((self.output, "-o"), (corrections, "--corrections")):
-            if path.exists() and any(map(path.samefile, inputs)):
-                raise DemoforgeError(f"{path} is an input of this command. Choose another name for {option}.")
+            spare_inputs(path, inputs, option)
         if self.output.resolve() == corrections.resolve():
             raise DemoforgeError("-o and --corrections name the same file. Choose two names.")
 

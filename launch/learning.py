@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from demoforge.launch.command import Output, Report, check_range, claim
+from demoforge.launch.command import Output, Report, check_range, claim, spare_inputs
 from demoforge.launch.evaluate import score_values, score_words
-from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.seeds import episode_seeds
 
 if TYPE_CHECKING:
@@ -19,6 +18,15 @@ if TYPE_CHECKING:
 FINAL_EPISODES = 200
 FREE_TO_CHANGE = ("output", "minutes", "steps", "enough", "threads", "device", "overwrite")
 """Options that may differ when a run is resumed."""
+
+
+def chosen_budget(minutes: float | None, steps: int | None, enough: float = math.inf) -> "Budget | None":
+    """None where the user has set neither limit."""
+    from demoforge.policies.supervisor import Budget
+
+    if minutes is None and steps is None:
+        return None
+    return Budget(math.inf if minutes is None else minutes, math.inf if steps is None else steps, enough)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +47,7 @@ class Learning:
     """Replace the checkpoint, and drop an unfinished run instead of resuming it."""
 
     def budget(self, enough: float = math.inf) -> "Budget | None":
-        from demoforge.policies.supervisor import Budget
-
-        if self.minutes is None and self.steps is None:
-            return None
-        minutes, steps = (math.inf if limit is None else limit for limit in (self.minutes, self.steps))
-        return Budget(minutes, steps, enough)
+        return chosen_budget(self.minutes, self.steps, enough)
 
     def learn(self, method: str, inputs: list[Path], start: Callable[..., "Run"]) -> Report:
         """Call `start` with the arguments that `train` and `finetune` share, and report on its run."""
@@ -58,8 +61,7 @@ class Learning:
         episode_seeds("training", self.seed)
         folder = self.output.with_name(f"{self.output.name.removesuffix('.safetensors')}.run")
         resume, curve = folder / "resume.safetensors", folder / "curve.png"
-        if self.output.exists() and any(self.output.samefile(path) for path in inputs):
-            raise DemoforgeError(f"{self.output} is an input of this command. Choose another name for the output.")
+        spare_inputs(self.output, inputs)
         claim(self.output, self.overwrite or resume.exists())
         if self.overwrite:
             resume.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """`demoforge pretrain`."""
 
-import math
 import statistics
 import time
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from typing import Annotated, Literal
 
 import tyro
 
-from demoforge.launch.command import Output, Report, check_range, claim, progress
-from demoforge.sim.errors import DemoforgeError
+from demoforge.launch.command import Output, Report, check_range, claim, progress, spare_inputs
+from demoforge.launch.learning import chosen_budget
 from demoforge.sim.seeds import episode_seeds
 
 LAST_UPDATES = 50
@@ -39,18 +38,15 @@ class Pretrain:
         import torch
 
         from demoforge.policies.recipes import choose_device
-        from demoforge.policies.supervisor import Budget
         from demoforge.policies.vision.contrastive import pretrain
         from demoforge.policies.vision.encoder_file import save_encoder
         from demoforge.policies.vision.footage import Footage, find_files
 
         check_range("--threads", self.threads, 1, 1024)
         episode_seeds("training", self.seed)
-        minutes, steps = (math.inf if limit is None else limit for limit in (self.minutes, self.steps))
-        budget = None if self.minutes is None and self.steps is None else Budget(minutes, steps)
+        budget = chosen_budget(self.minutes, self.steps)
         files, device, began = find_files(self.sources), choose_device(self.device), time.perf_counter()
-        if self.output.exists() and any(map(self.output.samefile, files)):
-            raise DemoforgeError(f"{self.output} is an input of this command. Choose another name for the output.")
+        spare_inputs(self.output, files)
         claim(self.output, self.overwrite)
         torch.set_num_threads(self.threads)
         with progress("Reading", len(files)) as show:

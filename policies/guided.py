@@ -68,21 +68,25 @@ class GuidedTd3(OffPolicyLearner):
         parts += [self.demos.sample(self._good - own)] if settings.demo_share else []
         return columns(torch.cat([*parts, self.replay.sample(size - self._good)]), self.step_size)
 
+    def later_steps(self, inputs: Tensor) -> Tensor:
+        """What the targets take the policy to do next."""
+        mean = self.policy(inputs)[0]
+        return squash(mean.add_(torch.randn_like(mean), alpha=self.settings.target_noise))
+
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
-        mean = self.policy(batch.later_inputs)[0]
-        steps = squash(mean.add_(torch.randn_like(mean), alpha=self.settings.target_noise))
-        later = self.critics.targets(batch.later_inputs, steps).amin(0).sigmoid()
+        later = self.critics.targets(batch.later_inputs, self.later_steps(batch.later_inputs)).amin(0).sigmoid()
         return torch.maximum(torch.addcmul(batch.reward, batch.discount, later), self.settings.trust * batch.outcome)
 
     def update(self, batch: Batch) -> Metrics:
         settings = self.settings
         loss = self.critics.fit(batch, self.target(batch), settings.smoothing, binary_cross_entropy_with_logits)
-        metrics: Metrics = {"critic_loss": loss}
-        if self.updates >= settings.critic_head_start and self.updates % settings.policy_delay == 0:
-            mean = self.policy(batch.inputs)[0]
-            steps = squash(mean)
-            error = (steps - batch.steps)[: self._good].square().sum() / (max(self._good, 1) * self.step_size)
-            loss = settings.cloning * error + settings.restraint * mean.square().mean()
-            metrics["loss"] = self.optimiser.descend(loss - self.critics(batch.inputs, steps).mean())
-        return metrics
+        due = self.updates >= settings.critic_head_start and self.updates % settings.policy_delay == 0
+        return {"critic_loss": loss, **(self.update_policy(batch) if due else {})}
+
+    def update_policy(self, batch: Batch) -> Metrics:
+        settings, mean = self.settings, self.policy(batch.inputs)[0]
+        steps = squash(mean)
+        error = (steps - batch.steps)[: self._good].square().sum() / (max(self._good, 1) * self.step_size)
+        loss = settings.cloning * error + settings.restraint * mean.square().mean()
+        return {"loss": self.optimiser.descend(loss - self.critics(batch.inputs, steps).mean())}

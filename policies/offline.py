@@ -33,6 +33,11 @@ class Offline:
     """Validations after the first, the last of them at the end."""
 
 
+def rate_left(progress: float) -> float:
+    """The share of the learning rate that is left, which falls along a cosine."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
 def blur(features: Tensor, noise: float) -> Tensor:
     return features.add(torch.randn_like(features), alpha=noise) if noise else features
 
@@ -53,7 +58,7 @@ class OfflineLearner(Learner):
 
     def advance(self, progress: float) -> Metrics:
         self.updates += 1
-        return self.update((1 + math.cos(math.pi * progress)) / 2)
+        return self.update(rate_left(progress))
 
     def update(self, rate_share: float) -> Metrics:
         raise NotImplementedError

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from demoforge.policies.demos import Demos
 from demoforge.policies.guided import Guided, GuidedTd3
@@ -67,6 +66,7 @@ class SkillChoosing(GuidedTd3):
     """It has `guided`'s critics, and like it draws a share of each batch from its own successes. It clones nothing."""
 
     policy: SkillPolicy
+    settings: Choosing
 
     def __init__(self, practice: Practice, settings: Choosing) -> None:
         super().__init__(practice, settings)
@@ -75,19 +75,12 @@ class SkillChoosing(GuidedTd3):
     def learn(self, trial: Trial) -> Metrics:
         return super().learn(by_skill(trial, self.policy.length, self.discount))
 
-    @torch.no_grad()
-    def target(self, batch: Batch) -> Tensor:
-        later = self.critics.targets(batch.later_inputs, self.policy(batch.later_inputs)[0]).amin(0).sigmoid()
-        return torch.maximum(torch.addcmul(batch.reward, batch.discount, later), self.settings.trust * batch.outcome)
+    def later_steps(self, inputs: Tensor) -> Tensor:
+        return self.policy(inputs)[0]
 
-    def update(self, batch: Batch) -> Metrics:
-        settings = self.settings
-        loss = self.critics.fit(batch, self.target(batch), settings.smoothing, binary_cross_entropy_with_logits)
-        metrics: Metrics = {"critic_loss": loss}
-        if self.updates >= settings.critic_head_start and self.updates % settings.policy_delay == 0:
-            mean, log_spread = choice = self.policy(batch.inputs)
-            value = self.critics(batch.inputs, torch.addcmul(mean, torch.randn_like(mean), log_spread.exp())).mean()
-            nats = divergence(choice).mean()
-            metrics["loss"] = self.optimiser.descend(settings.temperature * nats - value)
-            metrics["prior_divergence"] = nats.detach()
-        return metrics
+    def update_policy(self, batch: Batch) -> Metrics:
+        mean, log_spread = choice = self.policy(batch.inputs)
+        value = self.critics(batch.inputs, torch.addcmul(mean, torch.randn_like(mean), log_spread.exp())).mean()
+        nats = divergence(choice).mean()
+        loss = self.optimiser.descend(self.settings.temperature * nats - value)
+        return {"loss": loss, "prior_divergence": nats.detach()}

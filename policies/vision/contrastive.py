@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from demoforge.policies.networks import Adam
+from demoforge.policies.offline import rate_left
 from demoforge.policies.supervisor import Budget
 from demoforge.policies.vision.footage import Footage
 from demoforge.policies.vision.pixels import Encoder
@@ -60,7 +61,7 @@ def pretrain(
         (pictures,) = footage.shelf.take(torch.cat([firsts, footage.near(firsts, settings.gap)]), device)
         first, second = encoder.augmented(pictures).chunk(2)
         loss = info_nce(first, second, settings.temperature)
-        losses.append(float(optimiser.descend(loss, (1 + math.cos(math.pi * progress)) / 2)))
+        losses.append(float(optimiser.descend(loss, rate_left(progress))))
         if not math.isfinite(losses[-1]):
             raise DemoforgeError("Pretraining diverged. Try another --seed.")
         watch(progress := max((budget.clock() - began) / (60 * budget.minutes), len(losses) / budget.steps))
