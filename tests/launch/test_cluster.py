@@ -68,7 +68,7 @@ def busy(members):
 
 
 def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray, tmp_path):
-    process, deadline = ray("generate", "reach", "-n", 384, "-o", tmp_path / "ray.hdf5"), time.monotonic() + 120
+    process, deadline = ray("generate", "reach", "-n", 2048, "-o", tmp_path / "ray.hdf5"), time.monotonic() + 120
     while len(workers := busy(ray.members())) < 2:
         assert process.poll() is None and time.monotonic() < deadline, process.communicate()
         time.sleep(0.05)
@@ -76,8 +76,8 @@ def test_two_nodes_make_a_local_runs_episodes_though_a_worker_is_killed(cli, ray
     workers[0].send_signal(signal.SIGKILL)
     sockets = [each for _, held in asked(ray.members(), "net_connections") for each in held]
     assert sockets and {each.laddr.ip.removeprefix("::ffff:") for each in sockets} <= {"127.0.0.1", "::1"}
-    assert finish(process)["attempts"] == 384
-    cli("generate", "reach", "-n", 384, "-o", tmp_path / "local.hdf5", "--workers", 1)
+    assert finish(process)["attempts"] == 2048
+    cli("generate", "reach", "-n", 2048, "-o", tmp_path / "local.hdf5", "--workers", 1)
     assert episodes(tmp_path / "ray.hdf5") == episodes(tmp_path / "local.hdf5")
 
 
