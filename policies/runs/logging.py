@@ -1,10 +1,13 @@
 """A run's folder: its record, a plot of its learning curve, and TensorBoard's logs."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
 
 from demoforge.episodes.files.staging import staged
 from demoforge.policies.runs.folder import RunFolder
@@ -19,11 +22,14 @@ KEPT = {"marker": "*", "linestyle": "", "markersize": 16, "color": "tab:orange",
 
 
 class TensorBoardLog:
-    """Nothing is written until there is something to log."""
+    """Nothing is written until there is something to log.
+
+    `SummaryWriter` would queue the events, and a run that is killed would lose them and leak the queue's semaphores.
+    """
 
     def __init__(self) -> None:
         self._logged = 0
-        self._writer: SummaryWriter | None = None
+        self._writer: EventsWriter | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -41,14 +47,16 @@ class TensorBoardLog:
         fresh = run.curve[max(self._logged, run.restored) :]
         self._logged = len(run.curve)
         for point in fresh:
-            self._writer = self._writer or SummaryWriter(str(folder))
+            folder.mkdir(parents=True, exist_ok=True)
+            self._writer = self._writer or EventsWriter(str(folder / "events"))
             scalars = dict(point.metrics)
             if point.score.episodes:
                 scalars[f"validation_{run.measure}"] = point.score.rate
             if point.mean_return is not None:
                 scalars["validation_return"] = point.mean_return
+            step = point.env_steps or point.updates
             for name, value in scalars.items():
-                self._writer.add_scalar(name, value, point.env_steps or point.updates)
+                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name, value)))
             self._writer.flush()
         return bool(fresh)
 

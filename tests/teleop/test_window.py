@@ -45,6 +45,7 @@ def puppet(require, opengl, tmp_path_factory):
             command = [sys.executable, Path(__file__).with_name("puppet.py"), script, *map(str, words)]
             result = subprocess.run(command, env=BARE | own, cwd=cwd, capture_output=True, text=True, timeout=600)
             assert result.returncode == code, result.stderr
+            assert "leaked" not in result.stderr
             return json.loads(result.stdout) if as_json and result.stdout else result.stderr
 
         yield run
