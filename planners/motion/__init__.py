@@ -8,7 +8,7 @@ from demoforge.planners.motion.ik import solve_ik
 from demoforge.planners.motion.ompl_planner import Ompl
 from demoforge.planners.motion.planners import Anytime, RRTConnect
 from demoforge.planners.motion.planning import Motion, get_planner, plan, plan_straight
-from demoforge.planners.motion.query import Planner, Query, path_length
+from demoforge.planners.motion.query import MotionPlanner, Query, path_length
 from demoforge.planners.motion.roadmap import Roadmap
 from demoforge.planners.motion.rrt import rrt_connect
 from demoforge.planners.motion.simplify import shortcut
@@ -20,9 +20,9 @@ __all__ = [
     "Anytime",
     "Held",
     "Motion",
+    "MotionPlanner",
     "Obstacles",
     "Ompl",
-    "Planner",
     "Query",
     "RRTConnect",
     "Roadmap",

@@ -13,7 +13,7 @@ from demoforge.planners.motion.goals import ToolGoal
 from demoforge.planners.motion.ik import solve_ik
 from demoforge.planners.motion.ompl_planner import Ompl
 from demoforge.planners.motion.planners import Anytime, RRTConnect
-from demoforge.planners.motion.query import Planner, Query, Simplifier
+from demoforge.planners.motion.query import MotionPlanner, Query, Simplifier
 from demoforge.planners.motion.roadmap import Roadmap
 from demoforge.planners.motion.rrt import rrt_connect
 from demoforge.planners.motion.simplify import shortcut
@@ -22,7 +22,7 @@ from demoforge.sim.errors import DemoforgeError, unknown_name_error
 from demoforge.sim.poses import Numbers, add, from_rotvec, multiply, norm, rotvec_between, scale, subtract
 from demoforge.sim.robots.kinematics import ROTATION_WEIGHT, tool_pose
 
-PLANNERS: dict[str, type[Planner]] = {"rrt-connect": RRTConnect, "roadmap": Roadmap, "anytime": Anytime}
+PLANNERS: dict[str, type[MotionPlanner]] = {"rrt-connect": RRTConnect, "roadmap": Roadmap, "anytime": Anytime}
 LINE_STEP = 0.005
 """Metres between the waypoints of a straight move, with a radian counting as ROTATION_WEIGHT."""
 MAX_LINE_LENGTH = 10.0
@@ -45,7 +45,7 @@ class Motion(NamedTuple):
     """Why there is no path, in words."""
 
 
-def get_planner(name: str) -> Planner:
+def get_planner(name: str) -> MotionPlanner:
     """One of PLANNERS, or "ompl:" and the name of one of OMPL's."""
     if name.lower().startswith("ompl:"):
         return Ompl(name[len("ompl:") :])
@@ -58,7 +58,7 @@ def plan(
     space: Space,
     start: Numbers,
     goal: Goal,
-    planner: Planner | None = None,
+    planner: MotionPlanner | None = None,
     simplifier: Simplifier | None = shortcut,
     seed: int = 0,
     timeout: float = 10.0,

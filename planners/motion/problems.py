@@ -14,7 +14,7 @@ from demoforge.planners.motion.collision.obstacles import Obstacles
 from demoforge.planners.motion.collision.scans import arm_spheres, scan_shapes
 from demoforge.planners.motion.goals import ToolGoal
 from demoforge.planners.motion.planning import Motion, plan, plan_straight
-from demoforge.planners.motion.query import Planner
+from demoforge.planners.motion.query import MotionPlanner
 from demoforge.planners.motion.space import Space
 from demoforge.planners.motion.upright import Upright
 from demoforge.sim.errors import DemoforgeError
@@ -126,7 +126,7 @@ class Problem(Shapes, frozen=True):
         places = (self.goal_pose,) if isinstance(self.goal_pose, Placed) else self.goal_pose or ()
         return [place.pose if place else None for place in places]
 
-    def solve(self, model: SphereModel, planner: Planner, seed: int, timeout: float) -> Motion:
+    def solve(self, model: SphereModel, planner: MotionPlanner, seed: int, timeout: float) -> Motion:
         space = make_space(model, self.shapes, self.held.shapes, self.opening, self.scans)
         if self.upright:
             arms = enumerate(np.reshape(self.start, (len(model.tools), -1)))

@@ -42,7 +42,7 @@ class Query:
         return path if self.space.valid_path(path) else None
 
 
-class Planner(Protocol):
+class MotionPlanner(Protocol):
     def paths(self, query: Query) -> Iterator[np.ndarray]:
         """Yield (K, D) paths from the start to a goal until the deadline. The first collision-free one is used."""
 

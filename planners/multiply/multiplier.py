@@ -9,7 +9,7 @@ from demoforge.episodes.episode import Skill
 from demoforge.planners.multiply.paths import SPACING, pose_distance
 from demoforge.planners.multiply.segments import INSERTION_TOLERANCE, TRACKING_TOLERANCE, Segment, Subtask
 from demoforge.planners.multiply.transforms import TransformedSegment, reachable_pose, transform_segment
-from demoforge.planners.tamp.context import PlanningContext, ToolGoal, with_held
+from demoforge.planners.tamp.context import PlanningContext, ToolMove, with_held
 from demoforge.planners.tamp.executor import FAILURE_MESSAGES, GUIDED_SPEED_SCALE, NOISE_STD, Executor
 from demoforge.planners.tamp.goals import TaskPlanner
 from demoforge.planners.tamp.planner import Planner
@@ -120,12 +120,12 @@ class SegmentExecutor(Executor):
         arm = subtasks[0][0].arm
         subtasks = [subtask for subtask in subtasks if subtask[0].arm == arm]
         context = self._context(arm)
-        candidates: list[tuple[ToolGoal, TransformedSegment, int, Subtask]] = []
+        candidates: list[tuple[ToolMove, TransformedSegment, int, Subtask]] = []
         options = [
             (transformed, subtask) for subtask in subtasks for transformed in transform_segment(context, subtask[0])
         ]
 
-        def goals() -> Iterator[ToolGoal]:
+        def goals() -> Iterator[ToolMove]:
             for transformed, subtask in sorted(options, key=lambda option: option[0].cost(context)):
                 entry = transformed.entry(context)
                 if transformed.is_feasible(context, entry, subtask[1:]):
@@ -291,11 +291,11 @@ class PathTracker:
         return add(here[0], translation), multiply(from_rotvec(rotvec), here[1])
 
 
-def _entry_goal(context: PlanningContext, transformed: TransformedSegment, entry: int) -> ToolGoal:
+def _entry_goal(context: PlanningContext, transformed: TransformedSegment, entry: int) -> ToolMove:
     """The goal at the path's entry, approached along the line toward the path's end."""
     pose = reachable_pose(context, transformed.tool(context, entry))
     outward = add(subtract(pose[0], transformed.tool(context, -1)[0]), (0.0, 0.0, SPACING))
-    return ToolGoal(pose, scale(outward, 1 / norm(outward)), opening=transformed.segment.opening)
+    return ToolMove(pose, scale(outward, 1 / norm(outward)), opening=transformed.segment.opening)
 
 
 def _actions(subtask: Subtask) -> list[Action]:

@@ -9,7 +9,7 @@ import numpy as np
 from demoforge.planners.motion import solve_ik
 from demoforge.planners.multiply.paths import METRES_PER_RADIAN, SPACING, pose_distance
 from demoforge.planners.multiply.segments import MIN_UP_COSINE, Segment, body_symmetries, push_frame
-from demoforge.planners.tamp.context import PlanningContext, ToolGoal, with_held
+from demoforge.planners.tamp.context import PlanningContext, ToolMove, with_held
 from demoforge.planners.tamp.lookahead import contact_bodies
 from demoforge.planners.tamp.routes import CONTACT_DISTANCE, CollisionChecker
 from demoforge.sim.poses import IDENTITY, Pose, add, compose, invert, multiply, norm, rotate, rotvec_between, scale
@@ -77,7 +77,7 @@ class TransformedSegment(NamedTuple):
         ignored = [*map(scene.names.index, segment.action.bodies + segment.departs_from), len(scene.names)]
         ignored += contact_bodies(context, segment.action)
         held = context.held[context.arm]
-        goal = ToolGoal(tools[-1], opening=segment.opening)
+        goal = ToolMove(tools[-1], opening=segment.opening)
         carried = held is not None and scene.geometry.movable[held] and not segment.together
         checker = CollisionChecker(context, [body for body in ignored if not (carried and body == held)])
         path = checker.full_configurations(np.array(joints[1:]))

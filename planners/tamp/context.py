@@ -90,7 +90,7 @@ class PlanningContext(NamedTuple):
         return scale((x, y, 0.0), 1 / max(math.hypot(x, y), 1e-9))
 
 
-class ToolGoal(NamedTuple):
+class ToolMove(NamedTuple):
     """A goal pose for the tool in the base frame, and how to approach it."""
 
     pose: Pose

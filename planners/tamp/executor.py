@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from demoforge.episodes.episode import Skill
-from demoforge.planners.tamp.context import UP, PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import UP, PlanningContext, ToolMove
 from demoforge.planners.tamp.diagnosis import explain_infeasibility, explain_ungraspable
 from demoforge.planners.tamp.goals import SymbolicState, TaskPlanner, wait_action_name
 from demoforge.planners.tamp.grasps import carrying_pace, has_surface_grasps
@@ -235,7 +235,7 @@ class Executor:
             return True
         # An arm that is already in collision has no collision-free retreat, so the objects are ignored.
         context = self._make_context(state, self._arm_for(state, action))
-        in_collision = CollisionChecker(context).feasible_joints(ToolGoal(context.target, opening=context.gap)) is None
+        in_collision = CollisionChecker(context).feasible_joints(ToolMove(context.target, opening=context.gap)) is None
         return in_collision and self._start_skill(state, back_off, (), range(len(self.scene.names)))
 
     def _start_skill(
@@ -271,7 +271,7 @@ class Executor:
         self.skills.append(Skill(self._step, str(action), self._describe(action)))
         return True
 
-    def _goals(self, context: PlanningContext, action: Action, next_actions: Sequence[Action]) -> Iterator[ToolGoal]:
+    def _goals(self, context: PlanningContext, action: Action, next_actions: Sequence[Action]) -> Iterator[ToolMove]:
         skill = SKILLS[action.name]
         bodies = [self.scene.names.index(name) for name in action.bodies]
         goals = skill.goals(context, *bodies)

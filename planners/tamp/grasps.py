@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolMove
 from demoforge.planners.tamp.hand import measure_hand, pinch_goal
 from demoforge.planners.tamp.pinches import FINGER_MARGIN
 from demoforge.planners.tamp.surface_grasps import Grasp, are_alike, load_of, surface_grasps
@@ -47,7 +47,7 @@ PACES = (1.0, 0.5)
 """Between these strains on a grasp, the pace of carrying falls linearly. See `carrying_pace`."""
 
 
-def grasps(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def grasps(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """The grasps of an object, best first. Those like one that has failed in this episode come last."""
     failed = [compose(context.poses[body], pose) for other, pose in context.failed_grasps if other == body]
     postponed = []
@@ -77,12 +77,12 @@ def has_surface_grasps(body: Body) -> bool:
     return has_mesh or (len(body.shapes) > 1 and body.kind == "movable" and not body.grips)
 
 
-def _candidates(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def _candidates(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     spec = context.body(body)
     robot = context.scene.setup.robot
     on_surface = has_surface_grasps(spec)
     if not on_surface and _is_between_fingers(context, body):
-        yield ToolGoal(context.target, opening=context.gap, via=[context.target])
+        yield ToolMove(context.target, opening=context.gap, via=[context.target])
     if spec.grips or not on_surface:
         for goal, width in _primitive_grasps(context, body):
             yield pinch_goal(robot, goal, body, width)
@@ -92,7 +92,7 @@ def _candidates(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
                 yield pinch_goal(robot, goal, body, grasp.min_opening)
 
 
-def _approaches(context: PlanningContext, body: int, grasp: Grasp) -> Iterator[ToolGoal]:
+def _approaches(context: PlanningContext, body: int, grasp: Grasp) -> Iterator[ToolMove]:
     """The ways to make one grasp: with either finger on either side, and with the fingers opened more or less."""
     opening = context.scene.controller.opening
     position, rotation = grasp.pose
@@ -103,14 +103,14 @@ def _approaches(context: PlanningContext, body: int, grasp: Grasp) -> Iterator[T
     gaps = [min(grasp.min_opening + 2 * fraction * opening, grasp.max_opening) for fraction in CLEARANCE_FRACTIONS]
     for gap, option in itertools.product(dict.fromkeys(gaps), rotations):
         brushes = body if gap - grasp.min_opening < 2.5 * FINGER_MARGIN else None
-        goal = ToolGoal((position, option), UP, length, GRASP_PRECISION, gap, brushes=brushes)
+        goal = ToolMove((position, option), UP, length, GRASP_PRECISION, gap, brushes=brushes)
         yield goal if back[2] > 0.999 else goal._replace(axis=back)
         if back[2] < 0.84:
             level = scale((back[0], back[1], 0.0), 1 / math.hypot(*back[:2]))
             yield goal._replace(axis=level, approach_length=opening, brushes=None)
 
 
-def _primitive_grasps(context: PlanningContext, body: int) -> Iterator[tuple[ToolGoal, float]]:
+def _primitive_grasps(context: PlanningContext, body: int) -> Iterator[tuple[ToolMove, float]]:
     """Top-down grasps first, then ever more tilted ones; each with the fingers wide open, then just wide enough.
 
     Every grasp closes along a horizontal axis, and ties are broken by the smallest rotation of the tool. Skewed grasps,
@@ -128,13 +128,13 @@ def _primitive_grasps(context: PlanningContext, body: int) -> Iterator[tuple[Too
             if (gap and gap >= opening) or (skew and width * (math.cos(skew) + abs(math.sin(skew))) > 0.8 * opening):
                 continue
             if not pitch:
-                yield ToolGoal((point, rotation), approach_length=0.3 * opening if narrow else 0.0, opening=gap), width
+                yield ToolMove((point, rotation), approach_length=0.3 * opening if narrow else 0.0, opening=gap), width
                 continue
             back = rotate(rotation, (0.0, 0.0, -1.0))
             # With the tool tilted, a corner comes closer to the palm than the top face would, so back off a little.
             pose = (point if context.body(body).grips else add(point, scale(back, 0.08 * opening)), rotation)
-            yield ToolGoal(pose, back, 0.6 * opening, opening=gap), width
-            yield ToolGoal(pose, scale((back[0], back[1], 0.0), 1 / math.hypot(*back[:2])), opening, opening=gap), width
+            yield ToolMove(pose, back, 0.6 * opening, opening=gap), width
+            yield ToolMove(pose, scale((back[0], back[1], 0.0), 1 / math.hypot(*back[:2])), opening, opening=gap), width
 
 
 def _is_between_fingers(context: PlanningContext, body: int) -> bool:

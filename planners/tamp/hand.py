@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demoforge.planners.tamp.context import ToolGoal
+from demoforge.planners.tamp.context import ToolMove
 from demoforge.sim.geometry.bounds import surface_points
 from demoforge.sim.geometry.meshes import Piece, hull
 from demoforge.sim.geometry.slicing import points_between
@@ -111,7 +111,7 @@ def fixed_jaw_side(robot: Robot) -> float:
     return math.copysign(1.0, closed_y - open_y) if abs(open_y - closed_y) > robot.opening / 4 else 0.0
 
 
-def pinch_goal(robot: Robot, goal: ToolGoal, body: int, width: float) -> ToolGoal:
+def pinch_goal(robot: Robot, goal: ToolMove, body: int, width: float) -> ToolMove:
     """The goal at which this gripper's pads close on a body that is `width` metres wide at the pose of `goal`.
 
     A linkage goes as much farther as it has drawn back. A fixed jaw slants in until it all but touches the body, which

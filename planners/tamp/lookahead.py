@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from demoforge.planners.tamp.context import UP, PlanningContext, ToolGoal, cached_ik, with_held, working_radius
+from demoforge.planners.tamp.context import UP, PlanningContext, ToolMove, cached_ik, with_held, working_radius
 from demoforge.planners.tamp.placements import TABLE_CLEARANCE, has_roof, is_cupboard
 from demoforge.planners.tamp.routes import CollisionChecker, Router
 from demoforge.planners.tamp.skills import SKILLS, Action
@@ -47,8 +47,8 @@ def contact_bodies(context: PlanningContext, action: Action) -> list[int]:
 
 
 def feasible_grasps(
-    context: PlanningContext, body: int, grasps: Iterator[ToolGoal], next_actions: Sequence[Action]
-) -> Iterator[ToolGoal]:
+    context: PlanningContext, body: int, grasps: Iterator[ToolMove], next_actions: Sequence[Action]
+) -> Iterator[ToolMove]:
     """The grasps with which the plan's next actions on the object are also feasible, up to its release."""
     actions = []
     for action in next_actions:
@@ -76,7 +76,7 @@ def feasible_grasps(
         if grasp.pose not in feasible:
             held = with_held(context.held, context.arm, body)
             grasped = context._replace(tool=grasp.pose, target=grasp.pose, joints=joints, held=held)
-            raised = ToolGoal((add(grasp.pose[0], (0.0, 0.0, lift)), grasp.pose[1]), opening=grasp.opening)
+            raised = ToolMove((add(grasp.pose[0], (0.0, 0.0, lift)), grasp.pose[1]), opening=grasp.opening)
             liftable = context.body(body).kind != "movable" or lift_checker.feasible_joints(raised) is not None
             feasible[grasp.pose] = liftable and all(_is_feasible(grasped, action, others) for action in actions)
         if feasible[grasp.pose]:
@@ -86,7 +86,7 @@ def feasible_grasps(
 def find_obstruction(
     context: PlanningContext,
     move: np.ndarray,
-    goals: Callable[[], Iterator[ToolGoal]],
+    goals: Callable[[], Iterator[ToolMove]],
     ignore: list[int],
     keep: list[int],
 ) -> int | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demoforge.planners.tamp import sweeps
-from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolMove
 from demoforge.planners.tamp.placements import precise_goal
 from demoforge.planners.tamp.resting import (
     RELEASE_HEIGHT,
@@ -161,7 +161,7 @@ def find_hooks(body: Body, pose: Pose) -> list[Rod]:
     return [rod for rod in find_rods(body, pose) if HOOK_SLOPES[0] < rod.direction[2] <= HOOK_SLOPES[1]]
 
 
-def ring_grasps(context: PlanningContext, body: int, grasps: Iterator[ToolGoal]) -> Iterator[ToolGoal]:
+def ring_grasps(context: PlanningContext, body: int, grasps: Iterator[ToolMove]) -> Iterator[ToolMove]:
     """The grasps of a ring. Of the best four, those with the hole ahead of the hand come first.
 
     The wrist is then at home when the ring is held out to its peg, and demos all end alike, which cloning needs.
@@ -177,7 +177,7 @@ def ring_grasps(context: PlanningContext, body: int, grasps: Iterator[ToolGoal])
     yield from grasps
 
 
-def around(context: PlanningContext, body: int, other: int) -> Iterator[ToolGoal]:
+def around(context: PlanningContext, body: int, other: int) -> Iterator[ToolMove]:
     """Level, with its hole centred on a peg and turned to leave the most play, and lowered most of the way."""
     rotation = context.poses[body][1]
     holes = find_holes(context.scene, context.state, body)
@@ -227,7 +227,7 @@ def _effort(context: PlanningContext, body: int, pose: Pose) -> float:
     return norm(rotvec_between(context.poses[body][1], pose[1])) + REACH_COST * reach
 
 
-def hanging(context: PlanningContext, body: int, other: int) -> Iterator[ToolGoal]:
+def hanging(context: PlanningContext, body: int, other: int) -> Iterator[ToolMove]:
     """With its widest loop facing along a hook, and slid onto it from the tip."""
     rotation = context.poses[body][1]
     holes = find_holes(context.scene, context.state, body)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolGoal, working_radius
+from demoforge.planners.tamp.context import AXES, UP, PlanningContext, ToolMove, working_radius
 from demoforge.planners.tamp.resting import (
     RELEASE_HEIGHT,
     Dropper,
@@ -59,12 +59,12 @@ ARRANGEMENTS |= dict.fromkeys(("left-of", "right-of", "in-front-of", "behind"), 
 """The predicates that a placement on the table achieves, and the gap that each leaves to the other object, in m."""
 
 
-def on(context: PlanningContext, body: int, below: int) -> Iterator[ToolGoal]:
+def on(context: PlanningContext, body: int, below: int) -> Iterator[ToolMove]:
     """With its centre of mass over the other's middle. Towers of over two are built precisely, since errors add up."""
     task = context.scene.setup.task
     poses = _poses_on(context, body, below)
     if sum(fact.predicate == "on" and not fact.negated for fact in task.goal) < 2:
-        return (ToolGoal(_tool_pose(context, body, pose)) for pose in poses)
+        return (ToolMove(_tool_pose(context, body, pose)) for pose in poses)
     return (precise_goal(context, body, pose, approach_length=0.008, clearance=0.001) for pose in poses)
 
 
@@ -78,12 +78,12 @@ def _poses_on(context: PlanningContext, body: int, below: int) -> Iterator[Pose]
     return _flat_poses(context, body, (x, y, z + context.half_height(below)))
 
 
-def at(context: PlanningContext, body: int, marker: int) -> Iterator[ToolGoal]:
+def at(context: PlanningContext, body: int, marker: int) -> Iterator[ToolMove]:
     x, y, z = context.poses[marker][0]
-    return map(ToolGoal, _placements(context, body, (x, y, z - context.half_height(marker))))
+    return map(ToolMove, _placements(context, body, (x, y, z - context.half_height(marker))))
 
 
-def inside(context: PlanningContext, body: int, container: int) -> Iterator[ToolGoal]:
+def inside(context: PlanningContext, body: int, container: int) -> Iterator[ToolMove]:
     """In the container's cavity, clear of its walls and its contents; from above, or else from the front."""
     cupboard = is_cupboard(context, container)
     shut = _with_doors_shut(context, container) if cupboard else context
@@ -91,9 +91,9 @@ def inside(context: PlanningContext, body: int, container: int) -> Iterator[Tool
         tool = _tool_pose(context, body, pose)
         if cupboard:
             way_in = add(scale(context.toward_base(pose[0]), 0.98), scale(UP, 0.2))
-            yield ToolGoal(tool, way_in, approach_length=CUPBOARD_APPROACH)
+            yield ToolMove(tool, way_in, approach_length=CUPBOARD_APPROACH)
         yield _set_down(context, body, tool)
-        yield ToolGoal(tool, add(scale(context.toward_base(pose[0]), 0.87), scale(UP, 0.493)), approach_length=0.06)
+        yield ToolMove(tool, add(scale(context.toward_base(pose[0]), 0.87), scale(UP, 0.493)), approach_length=0.06)
 
 
 def _doors(context: PlanningContext, container: int) -> list[int]:
@@ -222,7 +222,7 @@ def arrangements(task: Task, name: str) -> list[Fact]:
     return sorted(own, key=lambda fact: (fact.negated, ARRANGEMENTS[fact.predicate]))
 
 
-def arranged(context: PlanningContext, body: int, other: int) -> Iterator[ToolGoal]:
+def arranged(context: PlanningContext, body: int, other: int) -> Iterator[ToolMove]:
     """On the table, where all its `arrangements` hold. It is slid toward the other object from each side in turn."""
     names = context.scene.names
     facts = arrangements(context.scene.setup.task, names[body])
@@ -262,14 +262,14 @@ def arranged(context: PlanningContext, body: int, other: int) -> Iterator[ToolGo
             yield _set_down(context, body, _tool_pose(context, body, poses[index]))
 
 
-def under(context: PlanningContext, body: int, above: int) -> Iterator[ToolGoal]:
+def under(context: PlanningContext, body: int, above: int) -> Iterator[ToolMove]:
     """Held slightly below the other object, with a horizontal approach."""
     x, y, z = context.poses[above][0]
     spot = (x, y, z - context.half_height(above) - 2 * context.half_extents(body)[2] - 0.035)
-    return (ToolGoal(pose, context.toward_base(spot)) for pose in _placements(context, body, spot))
+    return (ToolMove(pose, context.toward_base(spot)) for pose in _placements(context, body, spot))
 
 
-def on_table(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def on_table(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """Nearby, at a sampled spot with free space all around, outside the volume that a door or drawer sweeps.
 
     An object that is being turned over is first offered the spot where it is.
@@ -291,7 +291,7 @@ def on_table(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
         )
 
 
-def _turned_in_place(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def _turned_in_place(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     x, y, _ = context.poses[body][0]
     if clearance_at(context, np.array([[x, y, 0.0]]), body)[0] > max(context.half_extents(body)):
         for pose in _flat_poses(context, body, (x, y, 0.0), _turning_yaws(context, body, (x, y, 0.0))):
@@ -317,7 +317,7 @@ def clearance_at(context: PlanningContext, spots: np.ndarray, body: int) -> np.n
     return free_space
 
 
-def in_socket(context: PlanningContext, peg: int, socket: int) -> Iterator[ToolGoal]:
+def in_socket(context: PlanningContext, peg: int, socket: int) -> Iterator[ToolMove]:
     """Aligned with the socket's faces, and inserted straight down."""
     (x, y, z), rotation = context.poses[socket]
     depth = 2 * context.half_height(socket)
@@ -334,30 +334,30 @@ def in_socket(context: PlanningContext, peg: int, socket: int) -> Iterator[ToolG
             )
 
 
-def _set_down(context: PlanningContext, body: int, pose: Pose) -> ToolGoal:
+def _set_down(context: PlanningContext, body: int, pose: Pose) -> ToolMove:
     """Use precise placement if the tool is tilted, since the object then rotates in the grasp."""
     return (
         precise_goal(context, body, compose(pose, context.grasp_pose(body)), 0.008, 0.001)
         if context.is_tilted
-        else ToolGoal(pose)
+        else ToolMove(pose)
     )
 
 
 def precise_goal(
     context: PlanningContext, body: int, body_pose: Pose, approach_length: float, clearance: float
-) -> ToolGoal:
+) -> ToolMove:
     """A goal that brings the body to the pose `body_pose`, recomputed at each step to compensate for in-hand slip."""
 
     def next_goal(current: PlanningContext) -> Pose:
         return _tool_pose(current, body, body_pose)
 
-    return ToolGoal(next_goal(context), approach_length=approach_length, clearance=clearance, follow=next_goal)
+    return ToolMove(next_goal(context), approach_length=approach_length, clearance=clearance, follow=next_goal)
 
 
-def level_in_the_air(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def level_in_the_air(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """Level, directly above the object's position. Every arm that holds the object computes the same pose for it."""
     x, y, _ = context.poses[body][0]
-    return map(ToolGoal, _placements(context, body, (x, y, LIFT_HEIGHT + 0.03), (0.0,)))
+    return map(ToolMove, _placements(context, body, (x, y, LIFT_HEIGHT + 0.03), (0.0,)))
 
 
 def handover_position(scene: Scene) -> Vector:
@@ -368,14 +368,14 @@ def handover_position(scene: Scene) -> Vector:
     return float(x), float(y), float(z) + max(0.4 * radius, 0.15)
 
 
-def for_handover(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def for_handover(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """At the handover position, with the object's free end toward the other arm."""
     point = handover_position(context.scene)
     free = subtract(context.poses[body][0], context.tool[0])
     toward = subtract(context.scene.setup.task.arms[context.arm - 1].position, context.base)
     yaw = math.atan2(toward[1], toward[0]) - math.atan2(free[1], free[0]) if math.hypot(*free[:2]) > 0.02 else 0.0
     spot = add(point, (0.0, 0.0, -context.half_height(body)))
-    return map(ToolGoal, _placements(context, body, spot, (yaw + offset for offset in YAWS[:3])))
+    return map(ToolMove, _placements(context, body, spot, (yaw + offset for offset in YAWS[:3])))
 
 
 def _placements(context: PlanningContext, body: int, spot: Vector, yaws: Iterable[float] = YAWS) -> Iterator[Pose]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from demoforge.planners.tamp.context import PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import PlanningContext, ToolMove
 from demoforge.sim.poses import (
     TOOL_DOWN,
     Pose,
@@ -27,20 +27,20 @@ HEADING_GAIN = 1.5
 """The proportional gain from the object's heading error to the correction of the push direction."""
 
 
-def pre_push_goals(context: PlanningContext, body: int, marker: int) -> Iterator[ToolGoal]:
+def pre_push_goals(context: PlanningContext, body: int, marker: int) -> Iterator[ToolMove]:
     """Pre-push poses on the side of the object opposite the marker, lowest first."""
     ahead, _ = heading(context, body, marker)
     opening = context.scene.controller.opening
     x, y, z = subtract(context.poses[body][0], scale(ahead, _radius(context, body) + 0.3 * opening))
     for rise in (0.003, 0.01, 0.02):
         for rotation in _facing(context, ahead):
-            yield ToolGoal(((x, y, z + rise), rotation), approach_length=2 * context.half_height(body), opening=0.0)
+            yield ToolMove(((x, y, z + rise), rotation), approach_length=2 * context.half_height(body), opening=0.0)
 
 
-def push_goals(context: PlanningContext, body: int, marker: int) -> Iterator[ToolGoal]:
+def push_goals(context: PlanningContext, body: int, marker: int) -> Iterator[ToolMove]:
     ahead, distance = heading(context, body, marker)
     end = add(context.target[0], scale(ahead, distance))
-    yield ToolGoal((end, context.target[1]), opening=0.0, follow=push_law(context, body, marker))
+    yield ToolMove((end, context.target[1]), opening=0.0, follow=push_law(context, body, marker))
 
 
 def push_law(context: PlanningContext, body: int, marker: int) -> Callable[[PlanningContext], Pose | None]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from demoforge.planners.motion import Held, Obstacles, Space, SphereModel, rrt_connect, shortcut
-from demoforge.planners.tamp.context import UP, PlanningContext, ToolGoal, cached_ik
+from demoforge.planners.tamp.context import UP, PlanningContext, ToolMove, cached_ik
 from demoforge.planners.tamp.steering import CARRY, FOLLOW, MAX_WAYPOINTS, RELEASE, kinematic_rollout
 from demoforge.sim.poses import IDENTITY, Pose, add, flat, norm, rotate, scale
 from demoforge.sim.robots.kinematics import tool_pose
@@ -59,9 +59,9 @@ def _collision_models(scene: Scene, factors: bytes) -> tuple[SphereModel, Obstac
     return _arms(scene), Obstacles(shapes, owners)
 
 
-def with_drops(goals: Iterator[ToolGoal]) -> Iterator[ToolGoal]:
+def with_drops(goals: Iterator[ToolMove]) -> Iterator[ToolMove]:
     """The goals for a release, and then the first ones again but higher, for fingertips that reach below the object."""
-    first: list[ToolGoal] = []
+    first: list[ToolMove] = []
     for goal in goals:
         yield goal
         if len(first) < MAX_GOALS and not (goal.via or goal.follow):
@@ -70,7 +70,7 @@ def with_drops(goals: Iterator[ToolGoal]) -> Iterator[ToolGoal]:
         yield goal._replace(pose=(add(goal.pose[0], scale(UP, height)), goal.pose[1]))
 
 
-def _entry(goal: ToolGoal) -> ToolGoal:
+def _entry(goal: ToolMove) -> ToolMove:
     """The pose on a goal's approach axis at which a searched path ends."""
     height = TRAVEL_HEIGHTS[0] + goal.approach_length
     return goal._replace(pose=(add(goal.pose[0], scale(goal.axis, height)), goal.pose[1]), brushes=None)
@@ -92,7 +92,7 @@ class CollisionChecker:
         self._spaces: dict[tuple, Space] = {}
         self._joints_cache: dict[tuple, np.ndarray | None] = {}
 
-    def space(self, goal: ToolGoal, at_ends: bool = False, margin: float = 0.0) -> Space:
+    def space(self, goal: ToolMove, at_ends: bool = False, margin: float = 0.0) -> Space:
         """The configuration space for a move. With `at_ends`, the carried object is ignored and the fingers opened."""
         brushed = goal.brushes if at_ends else None
         key = (goal.opening, at_ends and self.carried is not None, brushed, margin)
@@ -127,7 +127,7 @@ class CollisionChecker:
         rows[:, self._arm_columns] = joints
         return rows
 
-    def feasible_joints(self, goal: ToolGoal) -> np.ndarray | None:
+    def feasible_joints(self, goal: ToolMove) -> np.ndarray | None:
         """The arm's joints at the goal, or None if IK fails or the solution is in collision."""
         key = (goal.pose, goal.opening, goal.brushes)
         if key not in self._joints_cache:
@@ -138,7 +138,7 @@ class CollisionChecker:
             self._joints_cache[key] = joints if fits else None
         return self._joints_cache[key]
 
-    def search(self, goal: ToolGoal, start: np.ndarray, end: np.ndarray, slack: float) -> np.ndarray | None:
+    def search(self, goal: ToolMove, start: np.ndarray, end: np.ndarray, slack: float) -> np.ndarray | None:
         """A shortcut RRT-Connect path of (K, J) joints, sampled within `slack` radians of the range of its ends."""
         chain = self.context.scene.chain
         rng = self.context.rng
@@ -162,7 +162,7 @@ class Router:
         self.move = move
         self.checker = CollisionChecker(context, ignore)
 
-    def route(self, goals: Iterable[ToolGoal], search: bool = True) -> ToolGoal | None:
+    def route(self, goals: Iterable[ToolMove], search: bool = True) -> ToolMove | None:
         """Route to the first goal that an arc reaches; else a retreat and an arc; else, with `search`, RRT-Connect."""
         height_scale = self.context.rng.uniform(1.0, 1.2)
         reachable = []
@@ -182,7 +182,7 @@ class Router:
                     return goal
         return None
 
-    def _feasible_goals(self, goals: Iterator[ToolGoal]) -> Iterator[ToolGoal]:
+    def _feasible_goals(self, goals: Iterator[ToolMove]) -> Iterator[ToolMove]:
         """The goals with a collision-free IK solution. The first is passed on unchecked, since it usually has one.
 
         Placing with a tilted tool can contort the arm, so those goals are sorted by joint distance from home.
@@ -212,7 +212,7 @@ class Router:
             retreats += [[scale(back, length)], [scale(UP, length)], [scale(UP, 0.045), out]]
         return [[(add(position, offset), rotation) for offset in retreat] for retreat in retreats]
 
-    def _try_arcs(self, goal: ToolGoal, waypoints: Sequence[Pose], height_scale: float) -> str:
+    def _try_arcs(self, goal: ToolMove, waypoints: Sequence[Pose], height_scale: float) -> str:
         """Try ever higher arcs for as long as only the path is blocked. Returns the last result of `_check`."""
         heights: tuple[float, ...] = TRAVEL_HEIGHTS
         if goal.via:
@@ -228,7 +228,7 @@ class Router:
                 break
         return result
 
-    def _check(self, goal: ToolGoal, waypoints: Sequence[Pose], height: float, margin: float = 0.0) -> str:
+    def _check(self, goal: ToolMove, waypoints: Sequence[Pose], height: float, margin: float = 0.0) -> str:
         """Set the move, roll it out kinematically, and check the result for collisions.
 
         Returns "free", "path blocked", "goal blocked" or "never arrives". A free move gets a time limit of twice the
@@ -287,7 +287,7 @@ class Router:
             move["step_limit"] = len(path) + round(1 / scene.controller.period)
         return "free"
 
-    def _search(self, goal: ToolGoal, retry: int) -> bool:
+    def _search(self, goal: ToolMove, retry: int) -> bool:
         """Plan in joint space from just above the start to above the goal, and follow the path as tool waypoints."""
         context = self.context
         chain = context.scene.chain

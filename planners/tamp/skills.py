@@ -10,7 +10,7 @@ import numpy as np
 
 from demoforge.planners.tamp import loops, pushing, turning
 from demoforge.planners.tamp import placements as places
-from demoforge.planners.tamp.context import AXES, PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import AXES, PlanningContext, ToolMove
 from demoforge.planners.tamp.grasps import MAX_DEPTH_FRACTION, grasps
 from demoforge.planners.tamp.steering import CARRY, FOLLOW, GRASP, MAX_WAYPOINTS, RELEASE
 from demoforge.sim.geometry.predicates import LIFT_HEIGHT
@@ -37,7 +37,7 @@ HANDLE_LEANS = (0.0, 0.2, -0.2)
 
 
 class SkillSpec(NamedTuple):
-    goals: Callable[..., Iterator[ToolGoal]]
+    goals: Callable[..., Iterator[ToolMove]]
     """The goal sampler. It takes the planning context, then the action's objects as indices."""
     kind: int
     """The kind of move, from `steering`."""
@@ -69,7 +69,7 @@ class Action(NamedTuple):
         return f"({' '.join((self.name, *self.bodies))}{'' if self.arm is None else f' arm-{self.arm}'})"
 
 
-def handle_goals(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def handle_goals(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """The object's grasps. A standing bar is first taken by its top, where the hand can turn with a door."""
     model = context.body(body)
     pose = context.poses[body]
@@ -83,54 +83,54 @@ def handle_goals(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
             rotations.sort(key=lambda rotation: norm(rotvec_between(context.target[1], rotation)))
             for skew, lean, rotation in itertools.product(HANDLE_SKEWS, HANDLE_LEANS, rotations):
                 leaning = multiply(multiply(rotation, from_rotvec((0.0, lean, 0.0))), from_yaw(skew))
-                yield ToolGoal(((x, y, height), leaning), rotate(leaning, (0.0, 0.0, -1.0)), approach_length=0.03)
+                yield ToolMove(((x, y, height), leaning), rotate(leaning, (0.0, 0.0, -1.0)), approach_length=0.03)
     yield from grasps(context, body)
 
 
-def lift_goals(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def lift_goals(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     height = LIFT_HEIGHT + 0.03 + context.half_height(body) - context.poses[body][0][2]
     above = (add(context.tool[0], (0.0, 0.0, height)), context.target[1])
-    yield ToolGoal(above)
+    yield ToolMove(above)
     yield _within_reach(context, above)
 
 
-def _within_reach(context: PlanningContext, goal: Pose) -> ToolGoal:
+def _within_reach(context: PlanningContext, goal: Pose) -> ToolMove:
     """The nearest reachable pose to the goal, tilted as far as a short or five-joint arm needs."""
     chain = context.scene.chain
-    return ToolGoal(tool_pose(chain, context.arm, solve_local_ik(chain, context.arm, chain.home, goal)))
+    return ToolMove(tool_pose(chain, context.arm, solve_local_ik(chain, context.arm, chain.home, goal)))
 
 
-def reach_goals(context: PlanningContext, marker: int) -> Iterator[ToolGoal]:
-    yield ToolGoal((context.poses[marker][0], context.target[1]))
-    yield ToolGoal((context.poses[marker][0], TOOL_DOWN))
+def reach_goals(context: PlanningContext, marker: int) -> Iterator[ToolMove]:
+    yield ToolMove((context.poses[marker][0], context.target[1]))
+    yield ToolMove((context.poses[marker][0], TOOL_DOWN))
     yield _within_reach(context, (context.poses[marker][0], context.target[1]))
 
 
-def retreat_goals(context: PlanningContext) -> Iterator[ToolGoal]:
+def retreat_goals(context: PlanningContext) -> Iterator[ToolMove]:
     """Back along the tool's axis, or up, or up and sideways; each with the fingers opening, then left as they are."""
     offsets = [rotate(context.target[1], (0.0, 0.0, -0.09)), (0.0, 0.0, 0.09), (0.0, 0.0, 0.05)]
     sideways = add(scale(context.toward_base(context.target[0]), 0.06), (0.0, 0.0, 0.05))
     offsets += [rotate(from_yaw(quarter * math.pi / 2), sideways) for quarter in (0, 1, -1, 2)]
     for offset in offsets:
         for opening in (None, context.gap):
-            yield ToolGoal((add(context.target[0], offset), context.target[1]), opening=opening)
+            yield ToolMove((add(context.target[0], offset), context.target[1]), opening=opening)
     yield _within_reach(context, (add(context.target[0], offsets[2]), context.target[1]))
 
 
-def in_place(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
-    yield ToolGoal(context.target, via=[context.target])
+def in_place(context: PlanningContext, body: int) -> Iterator[ToolMove]:
+    yield ToolMove(context.target, via=[context.target])
 
 
 def articulation_goals(
     fractions: tuple[float, ...], context: PlanningContext, body: int, handle: int
-) -> Iterator[ToolGoal]:
+) -> Iterator[ToolMove]:
     """The tool moves rigidly with the handle while the body's joint goes to a fraction of its travel."""
     for end in np.multiply(fractions, context.scene.geometry.travel[body]).tolist():
         pose = compose(context.joint_motion(body, end), context.tool)
         stops = np.linspace(
             context.joint(body), end, min(2 + int(math.dist(pose[0], context.tool[0]) / 0.006), MAX_WAYPOINTS)
         )
-        yield ToolGoal(
+        yield ToolMove(
             pose,
             clearance=0.0007,
             via=[compose(context.joint_motion(body, stop), context.tool) for stop in stops.tolist()],

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from demoforge.planners.tamp.context import PlanningContext, ToolGoal
+from demoforge.planners.tamp.context import PlanningContext, ToolMove
 from demoforge.planners.tamp.grasps import grasps
 from demoforge.planners.tamp.loops import ring_grasps
 from demoforge.planners.tamp.resting import must_turn, next_up
@@ -14,7 +14,7 @@ MAX_TILT = 1.6
 """The tool's tilt from straight down, before and after a turn, that is preferred and that is allowed, in radians."""
 
 
-def pick_goals(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def pick_goals(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """The object's grasps, in the order that suits what the goal wants done with it."""
     if must_turn(context, body):
         return _turning_grasps(context, body)
@@ -24,7 +24,7 @@ def pick_goals(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
     return grasps(context, body)
 
 
-def _turning_grasps(context: PlanningContext, body: int) -> Iterator[ToolGoal]:
+def _turning_grasps(context: PlanningContext, body: int) -> Iterator[ToolMove]:
     """The grasps within `MAX_TILT` both before and after the turn, those within `EASY_TILT` first."""
     steep = []
     for grasp in grasps(context, body):

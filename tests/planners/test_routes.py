@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demoforge.planners.motion import solve_ik
-from demoforge.planners.tamp.context import ToolGoal
+from demoforge.planners.tamp.context import ToolMove
 from demoforge.planners.tamp.executor import Executor
 from demoforge.planners.tamp.goals import get_task_planner
 from demoforge.planners.tamp.routes import ARC_MARGIN, Router
@@ -32,7 +32,7 @@ def straight_path_is_free(wall, holds_rod, margin=0.0):
         state[layout.object_pose :][:3] = 0.5, -0.3, HEIGHT - ROD / 2
     context = executor._make_context(state, 0)
     router = Router(context, executor._reset_move(context, CARRY))
-    return router._check(ToolGoal(((0.5, 0.3, HEIGHT), TOOL_DOWN), opening=0.0), (), 0.0, margin) == "free"
+    return router._check(ToolMove(((0.5, 0.3, HEIGHT), TOOL_DOWN), opening=0.0), (), 0.0, margin) == "free"
 
 
 @pytest.mark.parametrize(
