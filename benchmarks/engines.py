@@ -23,7 +23,7 @@ from demoforge.episodes import rollout
 from demoforge.episodes.replay import replay
 from demoforge.planners import Planner
 from demoforge.sim import TASKS, Env, make_setup
-from demoforge.sim.engines.pybullet_model import pose_of
+from demoforge.sim.engines.mujoco_poses import mujoco_pose
 from demoforge.sim.poses import compose, invert, transform
 from demoforge.sim.robots import ROBOTS
 from demoforge.sim.robots.kinematics import links_to_tool
@@ -91,7 +91,7 @@ def tool_by_each_engine(env):
     mujoco.mj_kinematics(model, data)
     body = data.body(f"arm0/{name}")
     bullet = env.engine.bullet.getLinkState(arm.body, arm.trees[0].links[f"arm0/{name}"], 0, True)[4:6]
-    return compose(bullet, offset), compose(pose_of(body.xpos, body.xquat), offset)
+    return compose(bullet, offset), compose(mujoco_pose(body.xpos, body.xquat), offset)
 
 
 def agreement(options):

@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import importlib
 import json
 import re
 import runpy
@@ -38,6 +37,13 @@ def commands(block):
     lines = re.findall(r"^[ $]*(?:\w+=\S+ )*(?:\S*/)?demoforge (.*)", block.replace("\\\n", " "), re.MULTILINE)
     split = (shlex.split(re.sub(r" \[.*?\]", "", line).partition(" > ")[0], comments=True) for line in lines)
     return [[word for word in words if word != "--json"] for words in split]
+
+
+def missing_imports(code):
+    """The names that the code imports from demoforge at its top level, and that are not there."""
+    imports = [node for node in ast.parse(code).body if isinstance(node, ast.ImportFrom)]
+    ours = [(node.module, name.name) for node in imports if node.module.startswith("demoforge") for name in node.names]
+    return [name for module, name in ours if not hasattr(__import__(module, fromlist=[name]), name)]
 
 
 def save_shown_files(page):
@@ -98,14 +104,16 @@ def test_python_examples_import_what_exists_and_launch_files_are_valid(page, tmp
     monkeypatch.chdir(tmp_path)
     save_shown_files(page)
     for code in blocks(page, "python"):
-        for node in ast.walk(ast.parse(code)):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("demoforge"):
-                module = importlib.import_module(node.module)
-                assert [name.name for name in node.names if not hasattr(module, name.name)] == []
+        assert missing_imports(code) == []
     for text in blocks(page, "toml"):
         if "step" in tomllib.loads(text):
             (tmp_path / "job.toml").write_text(text, "utf-8")
             assert read_steps(tmp_path / "job.toml")
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "benchmarks").rglob("*.py")), ids=lambda script: script.name)
+def test_benchmarks_import_what_exists(script):
+    assert missing_imports(script.read_text("utf-8")) == []
 
 
 @pytest.fixture
