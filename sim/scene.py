@@ -11,7 +11,7 @@ from demoforge.sim.engines.randomization import Factors
 from demoforge.sim.errors import DemoforgeError, unknown_name_error
 from demoforge.sim.geometry.attachments import attach, make_attachments
 from demoforge.sim.geometry.objects import make_geometry
-from demoforge.sim.geometry.predicates import GAUGE_FULL, PREDICATES, evaluate_facts
+from demoforge.sim.geometry.predicates import FACT, GAUGE_FULL, PREDICATES, evaluate_facts
 from demoforge.sim.interface import EnvSpec, ObsSpace
 from demoforge.sim.observe import Observer
 from demoforge.sim.poses import Pose
@@ -124,8 +124,8 @@ class Scene:
         )
 
     def encode(self, facts: Sequence[Fact]) -> np.ndarray:
-        """Encode facts as the (F, 5) integer table that `evaluate_facts` takes."""
-        return np.array([self._encode_fact(fact) for fact in facts], dtype=np.int64).reshape(-1, 5)
+        """Encode facts as the (F,) table that `evaluate_facts` takes."""
+        return np.array([tuple(self._encode_fact(fact)) for fact in facts], FACT)
 
     def _encode_fact(self, fact: Fact) -> list[int]:
         """The indices of the predicate, its two bodies and the arm, then whether the fact is negated."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from typing import NamedTuple
 
 import mujoco
@@ -20,6 +21,12 @@ DIVERGENCE_LIMIT = 1e4
 """A position, velocity or target of this magnitude or more means that the simulation has diverged."""
 KEPT_MODELS = 100
 """How many compiled models are kept at least, where episodes differ only in what they draw from pools."""
+SERVO = np.dtype(
+    [(name, "i8") for name in ("target", "target_step", "activation", "control", "applied_force")]
+    + [(name, "f8") for name in ("share", "gain", "limit")]
+)
+"""Two columns of our state row and three of MuJoCo's; the share of the target that this servo takes, since fingers
+divide the opening among them; and its `feedforward_gains`."""
 
 
 class _Variant(NamedTuple):
@@ -59,7 +66,7 @@ class MujocoEngine:
         self._wrench_columns = slice(scene.layout.wrench, scene.layout.solver)
         self._arms = len(scene.chain.mounts)
         self._solver_start = scene.layout.solver
-        self._column_maps = _map_columns(scene, self.batch)
+        self._column_pairs, self._servos = _map_columns(scene, self.batch)
         self._followers = map_followers(scene, self.batch)
         self._contacts = np.zeros((size, len(contact_pairs)))
         self._all_rows = np.arange(size)
@@ -104,7 +111,7 @@ class MujocoEngine:
     def _step_group(self, group: _Group, before: np.ndarray, states: np.ndarray, rows: slice | list[int]) -> np.ndarray:
         count = len(states)
         batch = group.batch
-        _write_physics(*self._column_maps, self._control_hz, before, states, batch.state)
+        _write_physics(self._column_pairs, self._servos, self._control_hz, before, states, batch.state)
         if len(self._followers.drives):
             write_followers(self._followers, states, batch.state)
         with muted_warnings, contextlib.suppress(SimulationError):
@@ -114,7 +121,7 @@ class MujocoEngine:
             self._contacts[rows] = group.sensors[:count, :pairs]
             if group.sensors.shape[1] > pairs:
                 states[:, self._wrench_columns] = sum_sensors(group.sensors[:count, pairs:], self._arms)
-        return _read_physics(self._column_maps[0], self._solver_start, batch.state, batch.status, states)
+        return _read_physics(self._column_pairs, self._solver_start, batch.state, batch.status, states)
 
 
 def _compile_variant(scene: Scene, contact_pairs: list[tuple[str, str]], factors: bytes) -> _Variant:
@@ -127,13 +134,10 @@ def _data_sizes(model: mujoco.MjModel) -> tuple[int, ...]:
     return model.narena, model.ngeom, model.nbvh, model.nC
 
 
-def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Map the columns of our state row to those of MuJoCo's state vector.
 
-    Returns the (C, 2) pairs of columns (ours, MuJoCo's) that hold the same value; the (servos, 5) columns of each
-    servo's target (ours), activation, control and applied force (MuJoCo's) and target step (ours); the (servos,)
-    fraction of the target that each servo takes, since the fingers divide the gripper's opening among them; and the
-    (servos, 2) `feedforward_gains`.
+    Returns the (C, 2) pairs of columns (ours, MuJoCo's) that hold the same value, and a `SERVO` for each servo.
     """
     model = batch.model
     layout = scene.layout
@@ -147,7 +151,7 @@ def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np
     followers = map_followers(scene, batch).columns
     column_pairs = list(enumerate(warmstart[~np.isin(warmstart, followers)], layout.solver))
     servos = []
-    target_scales = []
+    feedforward = itertools.cycle(feedforward_gains(scene) + [(0.0, 0.0)] * layout.fingers)
     for arm in range(len(scene.chain.mounts)):
         groups = (
             (scene.arm_joints, layout.joint_pos, layout.joint_vel),
@@ -165,8 +169,9 @@ def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np
                 ]
                 target = layout.gripper_target + arm if is_finger else layout.joint_target + index
                 force = applied[model_joint.dofadr[0]]
-                servos.append((target, act[servo], ctrl[servo], force, layout.target_step + index))
-                target_scales.append(1 / len(joints) if is_finger else 1.0)
+                columns = (target, layout.target_step + index, act[servo], ctrl[servo], force)
+                share = 1 / len(joints) if is_finger else 1.0
+                servos.append((*columns, share, *next(feedforward)))
     xyzw = [0, 1, 2, 4, 5, 6, 3]
     for index, body in enumerate(scene.setup.task.objects):
         pose = layout.object_pose + 7 * index
@@ -183,16 +188,13 @@ def _map_columns(scene: Scene, batch: Batch) -> tuple[np.ndarray, np.ndarray, np
         elif body.kind == "fixed" and body.observed and not body.parent:
             mocap = model.body(body.name).mocapid[0]
             column_pairs += enumerate(np.concatenate([mocap_pos[mocap], mocap_quat[mocap]])[xyzw], pose)
-    gains = np.tile(feedforward_gains(scene) + [(0.0, 0.0)] * layout.fingers, (len(scene.chain.mounts), 1))
-    return np.array(column_pairs), np.array(servos), np.array(target_scales), gains
+    return np.array(column_pairs), np.array(servos, SERVO)
 
 
 @kernel
 def _write_physics(
     column_pairs: np.ndarray,
     servos: np.ndarray,
-    target_scales: np.ndarray,
-    feedforward: np.ndarray,
     control_hz: float,
     before: np.ndarray,
     states: np.ndarray,
@@ -203,15 +205,14 @@ def _write_physics(
         physics[row, 0] = 0.0  # The simulation time.
         for index in range(len(column_pairs)):
             physics[row, column_pairs[index, 1]] = states[row, column_pairs[index, 0]]
-        for index in range(len(servos)):
-            start = before[row, servos[index, 0]]
-            end = states[row, servos[index, 0]]
-            physics[row, servos[index, 1]] = start * target_scales[index]
-            physics[row, servos[index, 2]] = (end - start) * target_scales[index] * control_hz
-            gain = feedforward[index, 0]
-            if gain:
-                limit = feedforward[index, 1]
-                physics[row, servos[index, 3]] = clamp(gain * states[row, servos[index, 4]] * control_hz, -limit, limit)
+        for servo in servos:
+            start = before[row, servo.target]
+            end = states[row, servo.target]
+            physics[row, servo.activation] = start * servo.share
+            physics[row, servo.control] = (end - start) * servo.share * control_hz
+            if servo.gain:
+                force = servo.gain * states[row, servo.target_step] * control_hz
+                physics[row, servo.applied_force] = clamp(force, -servo.limit, servo.limit)
 
 
 @kernel

@@ -73,6 +73,8 @@ SIDES = ((0.0, 1.0, 0.0), (0.0, -1.0, 0.0), (-1.0, 0.0, 0.0), (1.0, 0.0, 0.0))
 """The directions of the last four, as the robot sees them: what is in front of an object is nearer to the robot."""
 GAUGE_FULL = len(PREDICATES)
 """The predicate that a gauge is full. Its `other` argument is the gauge's index."""
+FACT = np.dtype([(name, "i8") for name in ("predicate", "body", "other", "arm", "negated")])
+"""A fact as kernels read it. An `arm` of -1 is any arm."""
 
 POSITION_TOLERANCE = 0.02
 """The tolerance, in metres, from the tool to a marker, and horizontally for `at` and `under`."""
@@ -335,10 +337,9 @@ def _evaluate_predicate(inputs: PredicateInputs, predicate: int, body: int, othe
 def evaluate_facts(
     chain: Chain, geometry: Geometry, layout: Layout, facts: np.ndarray, states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Evaluate `facts` (F, 5) in `states` (N, S): their truth (N, F), and the progress (N,).
+    """Evaluate `facts` (F,) of `FACT` in `states` (N, S): their truth (N, F), and the progress (N,).
 
-    A fact's row is its predicate, body, other body, arm, and whether it is negated. Progress is the mean over the
-    facts, and `hand-empty` adds to it only once the other facts hold.
+    Progress is the mean over the facts, and `hand-empty` adds to it only once the other facts hold.
     """
     truth = np.empty((len(states), len(facts)), np.bool_)
     progress = np.zeros(len(states))
@@ -355,14 +356,13 @@ def evaluate_facts(
         others_hold = True
         release_progress = 0.0
         for index in range(len(facts)):
-            satisfied, fact_progress = _evaluate_predicate(
-                inputs, facts[index, 0], facts[index, 1], facts[index, 2], facts[index, 3]
-            )
-            if facts[index, 4]:
+            fact = facts[index]
+            satisfied, fact_progress = _evaluate_predicate(inputs, fact.predicate, fact.body, fact.other, fact.arm)
+            if fact.negated:
                 satisfied = not satisfied
                 fact_progress = 0.0
             truth[row, index] = satisfied
-            if facts[index, 0] == HAND_EMPTY:
+            if fact.predicate == HAND_EMPTY:
                 release_progress += fact_progress / len(facts)
             else:
                 progress[row] += (1.0 if satisfied else fact_progress) / len(facts)

@@ -33,6 +33,9 @@ ATTRIBUTES = {"point": 3, "normal": 3, "color": 3, "uv": 2}
 """The shaders' inputs, and how many of a vertex's numbers each takes."""
 IDENTITY_PLACEMENT = np.array([0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 0, *WHITE], np.float32)
 """The identity placement. A placement is a shader uniform: position, quaternion, scale and tint, four floats each."""
+POSITION, ROTATION, SCALE, TINT = slice(0, 3), slice(4, 8), slice(8, 11), slice(12, 16)
+ROTATION_START, SCALE_START = ROTATION.start, SCALE.start
+"""For kernels, which cannot read a global slice."""
 
 
 class Prop(NamedTuple):
@@ -106,18 +109,18 @@ class PartRenderer:
         self._placements = np.tile(IDENTITY_PLACEMENT, (len(parts), 1))
         self.colors = np.array([part.color or WHITE for part in parts], np.float32)
         """Each part's own RGBA."""
-        self._placements[:, 12:] = self.colors
+        self._placements[:, TINT] = self.colors
         self._visible = [index for index, part in enumerate(self._parts) if part.visual]
         self._opaque = [index for index in self._visible if self.colors[index, 3] == 1]
         self._transparent = [index for index in self._visible if index not in self._opaque]
 
     def place(self, poses: np.ndarray, sizes: np.ndarray | None = None) -> None:
         """Set the parts' (parts, 7) poses and the last parts' size factors, and render the shadow map."""
-        self._placements[:, 8:11] = 1.0
+        self._placements[:, SCALE] = 1.0
         if sizes is not None:
-            self._placements[len(self._parts) - len(sizes) :, 8:11] = sizes[:, None]
-        self._placements[:, :3] = poses[:, :3]
-        self._placements[:, 4:8] = poses[:, 3:]
+            self._placements[len(self._parts) - len(sizes) :, SCALE] = sizes[:, None]
+        self._placements[:, POSITION] = poses[:, :3]
+        self._placements[:, ROTATION] = poses[:, 3:]
         if self.shadows:
             self._shadow_target.use()
             self._shadow_target.clear()
@@ -172,7 +175,7 @@ class PartRenderer:
         """Keep each of the room's surfaces' placement, texture and tiling, as the shaders take them."""
         self._finishes = {
             surface: (
-                np.array([*IDENTITY_PLACEMENT[:12], *finish.tint, 1], np.float32),
+                np.array([*IDENTITY_PLACEMENT[: TINT.start], *finish.tint, 1], np.float32),
                 finish.texture,
                 np.array(finish.tiling, np.float32),
             )

@@ -10,7 +10,16 @@ from demoforge.sim.poses import conjugate, read_quaternion, read_vector, rotate
 from demoforge.sim.render.camera import Camera
 from demoforge.sim.render.canvas import Canvas
 from demoforge.sim.render.meshes import COARSE, Batch
-from demoforge.sim.render.renderer import IDENTITY_PLACEMENT, SHADOW_MAP_SIZE, Renderer, column_major, sun_matrix
+from demoforge.sim.render.renderer import (
+    IDENTITY_PLACEMENT,
+    ROTATION_START,
+    SCALE_START,
+    SHADOW_MAP_SIZE,
+    TINT,
+    Renderer,
+    column_major,
+    sun_matrix,
+)
 from demoforge.sim.render.room import Finish
 from demoforge.sim.robots.links import branches
 from demoforge.sim.scene import Scene
@@ -62,7 +71,7 @@ class Sensor(Renderer):
 
     def set_appearance(self, colors: np.ndarray, finishes: dict[str, Finish], to_sun: np.ndarray) -> None:
         """Set the objects' (objects, 3) colours, the room's finishes, and the direction toward the light."""
-        self._placements[-len(colors) :, 12:15] = colors
+        self._placements[-len(colors) :, TINT][:, :3] = colors
         self._set_finishes(finishes)
         self._shadow_view = (sun_matrix(to_sun), SHADOW_MAP_SIZE, SHADOW_MAP_SIZE)
         self._sun = {"sun": column_major(self._shadow_view[0]), "to_sun": to_sun.astype(np.float32).tobytes()}
@@ -145,12 +154,12 @@ def _cull_faces(
     Drawing only these gives the same image as drawing all. `matrix` is the (4, 4) view-projection matrix.
     """
     mvp = np.empty((4, 4))  # The model-view-projection matrix.
-    inverse_rotation = conjugate(read_quaternion(placement, 4))
+    inverse_rotation = conjugate(read_quaternion(placement, ROTATION_START))
     for row in range(4):
         rotated = rotate(inverse_rotation, read_vector(matrix[row], 0))
         mvp[row, 3] = matrix[row, 3]
         for axis in range(3):
-            mvp[row, axis] = rotated[axis] * placement[8 + axis]
+            mvp[row, axis] = rotated[axis] * placement[SCALE_START + axis]
             mvp[row, 3] += matrix[row, axis] * placement[axis]
     pixel_x = np.empty(len(vertices), np.float32)
     pixel_y = np.empty(len(vertices), np.float32)
