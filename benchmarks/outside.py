@@ -67,14 +67,18 @@ def demoforge(*words):
     return json.loads(done.stdout) | {"cpu_seconds": seconds}
 
 
+def full_score(run, policy, env, seed):
+    """On 200 starts. A run's own final score has fewer where the environment is slow."""
+    return run if run["episodes"] == 200 else demoforge("eval", policy, *env, "--seed", seed, "-n", 200)
+
+
 def finetuned(folder, env, demos, seed, options, *more):
     policy = folder / f"{seed}.safetensors"
     run = demoforge("finetune", *env, "--demos", demos, "--seed", seed, "-o", policy, *more, *options.finetune)
     first = json.loads(Path(run["logs"], "run.json").read_text("utf-8"))["curve"][0]
-    scored = run if run["episodes"] == 200 else demoforge("eval", policy, *env, "--seed", seed, "-n", 200)
     return {
         "cloned": first["successes"] / first["episodes"],
-        "success": scored["success_rate"],
+        "success": full_score(run, policy, env, seed)["success_rate"],
         "steps": run["env_steps"],
         "validation_steps": run["validation_steps"],
         "cpu_seconds": round(run["cpu_seconds"]),
@@ -122,9 +126,10 @@ def pusht(folder, seed, options):
     demos = folder / "demos.hdf5"
     demoforge("data", "import", options.demos, "-o", demos)
     env = ["--env", "gym_pusht:gym_pusht/PushT-v0", "--env-python", options.python]
-    run = demoforge("train", demos, "--method", "flow", *env, "--seed", seed, "-o", folder / "flow.safetensors")
-    assert run["episodes"] == 200
-    return {key: run[key] for key in ("mean_best_reward", "success_rate", "validation_steps", "cpu_seconds")}
+    policy = folder / "flow.safetensors"
+    run = demoforge("train", demos, "--method", "flow", *env, "--seed", seed, "-o", policy)
+    score = full_score(run, policy, env, seed)
+    return {key: score[key] for key in ("mean_best_reward", "success_rate")} | {"cpu_seconds": run["cpu_seconds"]}
 
 
 def overhead(folder, seed, options):
