@@ -63,7 +63,7 @@ class SceneStage(Stage):
         if self._checked_goals[0] != state.tobytes():
             holds = self.scene.evaluate_facts(state[None])[0][0]
             is_hand_empty = np.zeros(len(holds), bool)  # A task's own success function comes after the facts.
-            is_hand_empty[: len(self.scene.goal)] = self.scene.goal[:, 0] == HAND_EMPTY
+            is_hand_empty[: len(self.scene.goal)] = self.scene.goal["predicate"] == HAND_EMPTY
             others_hold = holds[~is_hand_empty].all()
             self._checked_goals = state.tobytes(), list(holds & (~is_hand_empty | others_hold))
         return self._checked_goals[1]
