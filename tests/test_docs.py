@@ -39,9 +39,9 @@ def commands(block):
     return [[word for word in words if word != "--json"] for words in split]
 
 
-def missing_imports(code):
-    """The names that the code imports from demoforge at its top level, and that are not there."""
-    imports = [node for node in ast.parse(code).body if isinstance(node, ast.ImportFrom)]
+def missing_imports(nodes):
+    """The names that these syntax nodes import from demoforge, and that are not there."""
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
     ours = [(node.module, name.name) for node in imports if node.module.startswith("demoforge") for name in node.names]
     return [name for module, name in ours if not hasattr(__import__(module, fromlist=[name]), name)]
 
@@ -104,7 +104,7 @@ def test_python_examples_import_what_exists_and_launch_files_are_valid(page, tmp
     monkeypatch.chdir(tmp_path)
     save_shown_files(page)
     for code in blocks(page, "python"):
-        assert missing_imports(code) == []
+        assert missing_imports(ast.walk(ast.parse(code))) == []
     for text in blocks(page, "toml"):
         if "step" in tomllib.loads(text):
             (tmp_path / "job.toml").write_text(text, "utf-8")
@@ -113,7 +113,8 @@ def test_python_examples_import_what_exists_and_launch_files_are_valid(page, tmp
 
 @pytest.mark.parametrize("script", sorted((ROOT / "benchmarks").rglob("*.py")), ids=lambda script: script.name)
 def test_benchmarks_import_what_exists(script):
-    assert missing_imports(script.read_text("utf-8")) == []
+    """At the top level, since a function may run in an earlier release's interpreter."""
+    assert missing_imports(ast.parse(script.read_text("utf-8")).body) == []
 
 
 @pytest.fixture
