@@ -38,6 +38,10 @@ ARRAY_CHUNK_BYTES = 2**20
 """Larger arrays are split into chunks of about this size, since HDF5 checksums only chunked data."""
 IMAGE_CHUNK_BYTES = 2**14
 """Images are compressed one by one, so that a window reads only its own. Smaller ones are grouped up to this size."""
+CACHE_BYTES = 2**18
+"""HDF5's metadata cache. It counts bytes on disk, and object headers take far more in memory."""
+LISTING_CACHE_BYTES = 2**26
+"""The same while a group is listed. HDF5 visits names in hash order, so it would read a block of names for each one."""
 COMPACT_LAYOUT = struct.Struct("<BBH")
 """The bytes before a compact dataset's values: the layout message's version (3), its class (0), and their size."""
 
@@ -89,9 +93,12 @@ class HDF5File(h5py.File):
         """Whether to check that each dataset ends within `size`. HDF5 checks that of the whole file as it opens."""
         self.headers: dict[tuple[np.dtype, tuple[int, ...]], bytes] = {}
         """The validated object headers of compact datasets, by dtype and shape. See `Group.read_expected`."""
-        cache = self.id.get_mdc_config()  # The metadata cache counts bytes on disk; in memory they take far more.
+        self.resize_cache(CACHE_BYTES)
+
+    def resize_cache(self, size: int) -> None:
+        cache = self.id.get_mdc_config()
         cache.set_initial_size = True
-        cache.initial_size = cache.min_size = cache.max_size = 2**18
+        cache.initial_size = cache.min_size = cache.max_size = size
         self.id.set_mdc_config(cache)
 
     def root(self) -> "Group":
@@ -239,7 +246,11 @@ class Group:
 
     def names(self) -> list[str]:
         found: list[bytes] = []
-        self.links.iterate(found.append)
+        self.file.resize_cache(LISTING_CACHE_BYTES)
+        try:
+            self.links.iterate(found.append)
+        finally:
+            self.file.resize_cache(CACHE_BYTES)
         return [name.decode() for name in found]
 
     def prefetch(self) -> "Group":

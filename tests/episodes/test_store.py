@@ -1,4 +1,5 @@
 import importlib.util
+import io
 import json
 import os
 import threading
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from demoforge.episodes.store import EpisodeFile, EpisodeWriter, Summary, current_versions, delete_episodes, set_labels
+from demoforge.episodes.store.hdf5 import HDF5File
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.loading import make_setup
 
@@ -224,3 +226,21 @@ def test_threads_may_share_a_writer(path):
         for thread in threads:
             thread.join()
         assert sorted(each.seed for each in writer.summaries()) == list(range(6))
+
+
+def test_listing_many_episodes_takes_few_reads(tmp_path):
+    class CountingFile(io.FileIO):
+        reads = 0
+
+        def readinto(self, buffer):
+            self.reads += 1
+            return super().readinto(buffer)
+
+    names = [f"demo_{number}" for number in range(30_000)]
+    with h5py.File(tmp_path / "a.hdf5", "w", libver=("v108", "v108")) as file:
+        group = file.create_group(names[0])
+        for name in names[1:]:
+            file.id.links.create_hard(name.encode(), group.id, b".")
+    with CountingFile(tmp_path / "a.hdf5") as stream, HDF5File(stream, "r") as file:
+        assert file.root().names() == sorted(names)
+        assert stream.reads < len(names) / 10
