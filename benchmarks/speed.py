@@ -137,10 +137,13 @@ def finetune(peer, folder, share):
 
 
 def quickstart(peer, folder, share):
-    caches, began = {"NUMBA_CACHE_DIR": str(folder / "numba"), "XDG_CACHE_HOME": str(folder / "cache")}, time.time()
-    report, seconds, memory = command("quickstart", "-o", folder / "quickstart", **caches)
-    times = f"{time.time() - began:.0f} s, {seconds:.0f} CPU-s"
-    print(f"quickstart with empty caches: {times}, {memory:.0f} MB, {report['success_rate']:.1%}")
+    """It uses a second core if there is one. The difference between its two runs is the wait for compiling."""
+    caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "XDG_CACHE_HOME": str(folder / "cache")}
+    for state in ("empty", "full"):
+        began = time.time()
+        report, seconds, memory = command("quickstart", "-o", folder / state, **caches)
+        times = f"{time.time() - began:.0f} s, {seconds:.0f} CPU-s"
+        print(f"quickstart with {state} caches: {times}, {memory:.0f} MB, {report['success_rate']:.1%}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from demoforge.launch.collect.generate import Generate
 from demoforge.launch.command import Count, OptionalOutput, Report
 from demoforge.launch.learn.evaluate import Eval
 from demoforge.launch.learn.train import Train
+from demoforge.launch.precompile import precompiling
 from demoforge.policies.runs.folder import RunFolder
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.loading import load_task
@@ -45,10 +46,9 @@ class Quickstart:
         train = self.overwrite or not policy.exists() or RunFolder(policy).resume.exists()
         for path in (policy, video) if train else ():
             check_writable(path, overwrite=True)
-        _say(
-            f"1/3 Planning {self.episodes} demos of {self.task}. The first run also compiles, for about half a minute."
-        )
-        _say(Generate(task=self.task, output=demos, episodes=self.episodes, seed=self.seed).run().text)
+        _say(f"1/3 Planning {self.episodes} demos of {self.task}. The first run also compiles, for about 25 seconds.")
+        with precompiling(self.task):
+            _say(Generate(task=self.task, output=demos, episodes=self.episodes, seed=self.seed).run().text)
         if train:
             _say("2/3 Cloning them.")
             trained = Train(files=(demos,), method="bc", output=policy, seed=self.seed, overwrite=self.overwrite).run()

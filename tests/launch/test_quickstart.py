@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import av
@@ -16,3 +18,23 @@ def test_quickstart_ends_with_a_policy_that_stacks_and_running_it_again_keeps_th
     written = {path: Path(report[path]).stat().st_mtime_ns for path in ("policy", "video")}
     assert cli("quickstart", "-o", tmp_path) == report
     assert written == {path: Path(report[path]).stat().st_mtime_ns for path in written}
+
+
+def test_the_kernels_compiled_ahead_are_those_that_the_planner_runs():
+    code = """
+from demoforge.episodes import rollout
+from demoforge.launch.precompile import compile_motion_kernels
+from demoforge.planners import Planner
+from demoforge.planners.motion import ik
+from demoforge.planners.tamp import steering
+from demoforge.sim import Env, make_setup
+from demoforge.sim.robots.controller import apply_actions
+
+kernels = [steering.check_moves, steering.kinematic_rollout, steering.compute_actions, apply_actions, ik._iterate_ik]
+compile_motion_kernels("stack")
+assert [len(kernel.signatures) for kernel in kernels] == [1] * 5
+setup = make_setup("stack")
+assert all(attempt.success for attempt in rollout(Env(setup, 2), Planner(setup, 2), range(2), max_steps=200))
+assert [len(kernel.signatures) for kernel in kernels] == [1] * 5
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
