@@ -1,25 +1,20 @@
 """Compiling on a second core. Numba compiles one kernel at a time in a process, so another process fills its cache."""
 
 import contextlib
-import subprocess
-import sys
 from collections.abc import Iterator
 
 
 @contextlib.contextmanager
 def precompiling(task: str) -> Iterator[None]:
     """Run `compile_motion_kernels` in the background. If that fails or is late, this process compiles them itself."""
-    from demoforge.episodes.parallel.workers import available_cores
+    from demoforge.episodes.parallel.workers import PipelinedWorker, available_cores
 
     if available_cores() == 1:
         yield
         return
-    command = [sys.executable, "-P", "-m", __name__, task]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+    with contextlib.closing(PipelinedWorker(compile_motion_kernels)) as worker:
+        worker.submit(task)
+        yield
 
 
 def compile_motion_kernels(task: str) -> None:
@@ -44,7 +39,3 @@ def compile_motion_kernels(task: str) -> None:
     steering.kinematic_rollout(*robot, 0, finished_moves[0], scene.chain.home, np.zeros(scene.layout.size))
     steering.compute_actions(*robot, finished_moves, no_slots, no_states, no_actions)
     apply_actions(*robot, no_states, no_actions)
-
-
-if __name__ == "__main__":
-    compile_motion_kernels(sys.argv[1])
