@@ -47,8 +47,7 @@ class TensorBoardLog:
         fresh = run.curve[max(self._logged, run.restored) :]
         self._logged = len(run.curve)
         for point in fresh:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._writer = self._writer or EventsWriter(str(folder / "events"))
+            self._writer = self._writer or _new_event_file(folder)
             scalars = dict(point.metrics)
             if point.score.episodes:
                 scalars[f"validation_{run.measure}"] = point.score.rate
@@ -59,6 +58,12 @@ class TensorBoardLog:
                 self._writer.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name, value)))
             self._writer.flush()
         return bool(fresh)
+
+
+def _new_event_file(folder: Path) -> EventsWriter:
+    """tensorboardX names a file by the second and truncates one of that name. TensorBoard reads them in name order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return EventsWriter(str(folder / "events"), filename_suffix=f".{time.time_ns()}")
 
 
 def write_record(run: Run, folder: RunFolder, result: dict[str, Any] | None = None) -> None:

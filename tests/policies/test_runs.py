@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from demoforge.episodes import EpisodeFile, EpisodeWriter
 from demoforge.episodes.files.privacy import env_without_home, without_home
@@ -85,6 +86,14 @@ def test_the_earlier_policy_and_its_record_stay_until_the_new_run_has_finished(c
     assert Path("p.run/previous.safetensors").read_bytes() == before[Path("p.safetensors")]
     assert not list(Path("p.run").glob("re*")) and before.keys().isdisjoint(Path("p.run").glob("events*"))
     assert cli("compare", "p.safetensors")["groups"][0]["runs"][0]["status"] == "finished"
+
+
+def test_a_run_that_resumes_within_the_same_second_keeps_its_earlier_log(cli, interrupted, monkeypatch):
+    monkeypatch.setattr("tensorboardX.event_file_writer.time", SimpleNamespace(time=lambda: 1.8e9))
+    interrupted(*TRAIN)
+    logs = cli(*TRAIN)["logs"]
+    events = EventAccumulator(logs).Reload().Scalars("validation_success")
+    assert [event.step for event in events] == [0, 20, 40]
 
 
 def test_a_run_resumes_on_the_same_content_under_any_name_and_on_no_other(cli, cli_error, interrupted):
