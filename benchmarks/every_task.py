@@ -1,5 +1,6 @@
 """What the defaults learn on each bundled task, through the command line, on one core, scored on 200 unseen starts.
 
+    python benchmarks/every_task.py quickstart [TASK ...] # its time includes planning 500 demos, and filming
     python benchmarks/every_task.py train [TASK ...]      # from 500 planner demos
     python benchmarks/every_task.py finetune [TASK ...]   # from one planner demo, or five of shelf
     python benchmarks/every_task.py finetune stack drawer --novice   # from one slow, hesitant demo by scripted input
@@ -19,7 +20,7 @@ from demoforge.sim.tasks import TASKS
 
 
 def main(
-    way: Literal["train", "finetune"],
+    way: Literal["quickstart", "train", "finetune"],
     tasks: tuple[str, ...] = tuple(TASKS),
     /,
     seed: int = 0,
@@ -30,6 +31,10 @@ def main(
     print("| task | steps in a demo | success | CPU-s |")
     with tempfile.TemporaryDirectory() as scratch:
         for task in tasks:
+            if way == "quickstart":
+                report, seconds, _ = command(way, "--task", task, "-o", Path(keep or scratch, task), "--seed", seed)
+                print(f"| {task} | | {report['success_rate']:.1%} | {seconds:.0f} |", flush=True)
+                continue
             count = 500 if way == "train" else 5 if task == "shelf" else 1
             demos = Path(keep or scratch, f"{task}_{'novice' if novice else count}_{seed}.hdf5")
             if novice:

@@ -10,9 +10,12 @@ from demoforge.launch.command import Count, OptionalOutput, Report
 from demoforge.launch.learn.evaluate import Eval
 from demoforge.launch.learn.train import Train
 from demoforge.launch.precompile import precompiling
+from demoforge.policies.recipes import TRAIN
 from demoforge.policies.runs.folder import RunFolder
 from demoforge.sim.errors import DemoforgeError
 from demoforge.sim.loading import load_task
+
+BUDGET_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,8 @@ class Quickstart:
         with precompiling(self.task):
             _say(Generate(task=self.task, output=demos, episodes=self.episodes, seed=self.seed).run().text)
         if train:
-            _say("2/3 Cloning them.")
-            trained = Train(files=(demos,), method="bc", output=policy, seed=self.seed, overwrite=self.overwrite).run()
-            _say(trained.text.split("\n")[0])
+            _say(f"2/3 Cloning them, with {BUDGET_SHARE:.0%} of the updates that `demoforge train` takes.")
+            _say(self._clone(demos, policy).text.split("\n")[0])
         else:
             _say(f"2/3 Keeping {policy}. Add --overwrite to train again.")
         _say("3/3 Scoring and filming the policy.")
@@ -67,6 +69,20 @@ class Quickstart:
         found = {name: str(path) if path.exists() else None for name, path in files.items()}
         lines = ["", scored.text.split("\n")[0], *(f"  {name:<8}{path}" for name, path in found.items() if path)]
         return Report(scored.values | found, "\n".join(lines))
+
+    def _clone(self, demos: Path, policy: Path) -> Report:
+        from demoforge.policies import Demos
+        from demoforge.policies.training import sized_for
+
+        usual = sized_for(TRAIN["flow"], Demos([demos])).config.updates
+        return Train(
+            files=(demos,),
+            output=policy,
+            steps=round(BUDGET_SHARE * usual),
+            set=("validations=1",),
+            seed=self.seed,
+            overwrite=self.overwrite,
+        ).run()
 
 
 def _say(text: str) -> None:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import av
 
+from demoforge.sim.errors import DemoforgeError
+
 
 def test_quickstart_ends_with_a_policy_that_stacks_and_running_it_again_keeps_that(cli, require, tmp_path):
     doctor = cli("doctor")
@@ -18,6 +20,16 @@ def test_quickstart_ends_with_a_policy_that_stacks_and_running_it_again_keeps_th
     written = {path: Path(report[path]).stat().st_mtime_ns for path in ("policy", "video")}
     assert cli("quickstart", "-o", tmp_path) == report
     assert written == {path: Path(report[path]).stat().st_mtime_ns for path in written}
+
+
+def test_quickstart_learns_another_task_from_fewer_demos_and_without_opengl(cli, monkeypatch, tmp_path):
+    def without_opengl(scene):
+        raise DemoforgeError("There is no OpenGL.")
+
+    monkeypatch.setattr("demoforge.sim.render.Renderer", without_opengl)
+    monkeypatch.setattr("demoforge.launch.learn.learning.FINAL_EPISODES", 2)
+    report = cli("quickstart", "--task", "door", "-n", 60, "-o", tmp_path)
+    assert report["success_rate"] >= 0.9 and report["video"] is None
 
 
 def test_the_kernels_compiled_ahead_are_those_that_the_planner_runs():
