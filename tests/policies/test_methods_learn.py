@@ -47,7 +47,7 @@ def without_validation(monkeypatch):
         ("world_model", "sparse", 8000, QUICK_CRITICS),
         ("rlpd", "sparse", 16_000, QUICK_CRITICS | {"lr": 1e-3}),
         ("dapg", "sparse", 12_000, QUICK_PPO),
-        ("ppo", "classifier", 40_000, QUICK_PPO),
+        ("ppo", "classifier", 80_000, QUICK_PPO),
         ("ppo", "gail", 30_000, QUICK_PPO),
         ("ppo", "pofd", 30_000, QUICK_PPO),
         ("ppo", "checkpoints", 30_000, QUICK_PPO),
