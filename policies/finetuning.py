@@ -22,6 +22,7 @@ from demoforge.policies.loops.online import RLProblem
 from demoforge.policies.loops.starts import STARTS
 from demoforge.policies.method import Method
 from demoforge.policies.methods.bc import BehaviourCloning
+from demoforge.policies.methods.distillation.transformer import NEEDS_TRIES, DistilledPolicy
 from demoforge.policies.models.gaussian import GaussianPolicy
 from demoforge.policies.models.policy import Policy
 from demoforge.policies.models.residual import ResidualPolicy
@@ -73,6 +74,8 @@ def finetune(
     The budget counts from the time `began`, by default from now.
     """
     began = budget.clock() if began is None else began
+    if isinstance(policy, DistilledPolicy):
+        raise DemoforgeError(NEEDS_TRIES)
     reward_class = find_reward(reward)
     chosen = find_method(FINETUNE, method or reward_class.method)
     check_method(chosen, "finetune", env)

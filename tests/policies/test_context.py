@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -249,7 +250,8 @@ def test_a_distilled_policy_gets_nearer_with_frozen_weights(cli, cli_error, ball
             rewards.append(np.mean([episode.rewards[-1] for episode in file]))
     assert rewards[1] > rewards[0] + 0.15
     assert "over several tries" in cli_error(*evaluate, "--view")
-    assert "over several tries" in cli_error("finetune", "p.safetensors", "-o", "tuned.safetensors")
+    assert "over several tries" in cli_error("finetune", "p.safetensors", "-o", "tuned.safetensors", "--enough", 0)
+    assert not list(Path().glob("tuned*"))
 
 
 @pytest.mark.parametrize("method", ["one_shot", "distillation"])
