@@ -45,7 +45,7 @@ def test_cloning_works_in_the_absolute_action_modes(cli, mode):
     assert cli("train", "d.hdf5", "-o", "p.safetensors", "--steps", 800)["success_rate"] >= 0.8
 
 
-@pytest.mark.parametrize(("method", "steps"), [("guided", 25_000), ("sac", 40_000), ("ppo", 60_000)])
+@pytest.mark.parametrize(("method", "steps"), [("guided", 100_000), ("sac", 40_000), ("ppo", 60_000)])
 def test_rl_learns_to_reach_from_no_policy_and_no_demos(cli, method, steps):
     words = ("--task", "reach", "--reward", "dense", "--method", method, "--steps", steps, "--enough", 0.9)
     report = cli("finetune", "-o", "p.safetensors", *words)

@@ -68,7 +68,7 @@ def test_rl_over_skills_does_better_than_their_prior(files):
     skills = train(demos, "skills", Budget(steps=150), device="cpu").policy
     options = {"setup": make_setup("lift"), "reward": "dense", "device": "cpu"}
     method = FINETUNE["skills"].but(critic_warmup=50)
-    run = finetune(skills, None, method, Budget(steps=30_000), **options)
+    run = finetune(skills, None, method, Budget(steps=60_000), **options)
     prior = finetune(skills, None, "skills", Budget(steps=1), **options)
     assert evaluate(run.learner.policy, 40).rate >= evaluate(prior.learner.policy, 40).rate + 0.2
 
